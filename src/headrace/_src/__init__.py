@@ -1,0 +1,1 @@
+"""Everything private. Only the modules beside this package are public."""

@@ -1,0 +1,1 @@
+"""Errors, dtypes and settings: what every layer may use."""

@@ -1,0 +1,183 @@
+"""Element types, and how each is held in a NumPy array."""
+
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from headrace._src.base.errors import unimplemented
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+_REFERENCE_OFFSET = 100  # The enum number of a reference to a type is the type's plus this.
+_BY_NAME: dict[str, "DType"] = {}
+_BY_NUMBER: dict[int, "DType"] = {}
+
+
+class DType:
+    """The type of a tensor's elements. There is one instance for each type."""
+
+    def __init__(self, number: int, name: str, kind: str) -> None:
+        self._number = number
+        self._name = name
+        self._kind = kind
+        _BY_NAME[name] = _BY_NUMBER[number] = self
+
+    @property
+    def name(self) -> str:
+        """The name in Python, such as `float32`."""
+        return self._name
+
+    @property
+    def as_datatype_enum(self) -> int:
+        """The number in TensorFlow's files."""
+        return self._number
+
+    @property
+    def as_numpy_dtype(self) -> Any:
+        """The NumPy type that holds the elements."""
+        return numpy_dtype(self) if self.is_quantized else numpy_dtype(self).type
+
+    @cached_property
+    def _numpy(self) -> np.dtype[Any]:
+        if self._kind in ("string", "handle"):
+            return np.dtype(object)
+        if self._kind == "quantized":  # TensorFlow's own choice: a record with one field.
+            return np.dtype([(self._name, self._name[1:])])
+        if self._name not in np.sctypeDict:
+            import ml_dtypes  # Only models with such types pay for the import.
+
+            return np.dtype(getattr(ml_dtypes, self._name))
+        return np.dtype(self._name)
+
+    @property
+    def size(self) -> int:
+        """Bytes per element."""
+        return self._numpy.itemsize
+
+    @property
+    def is_floating(self) -> bool:
+        """Whether this is a real floating-point type."""
+        return self._kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether this is an integer type that is not quantized."""
+        return self._kind in ("signed", "unsigned")
+
+    @property
+    def is_unsigned(self) -> bool:
+        """Whether this is an unsigned integer type."""
+        return self._kind == "unsigned"
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether this is a complex type."""
+        return self._kind == "complex"
+
+    @property
+    def is_bool(self) -> bool:
+        """Whether this is the Boolean type."""
+        return self._kind == "bool"
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether this is a quantized type."""
+        return self._kind == "quantized"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, DType) or other is None:
+            return self is other
+        try:
+            return self is as_dtype(other)
+        except TypeError:
+            return False
+
+    def __hash__(self) -> int:
+        return self._number
+
+    def __repr__(self) -> str:
+        return f"tf.{self._name}"
+
+    def __str__(self) -> str:
+        return f"<dtype: {self._name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self._name,)
+
+
+float32 = DType(1, "float32", "float")
+float64 = DType(2, "float64", "float")
+int32 = DType(3, "int32", "signed")
+uint8 = DType(4, "uint8", "unsigned")
+int16 = DType(5, "int16", "signed")
+int8 = DType(6, "int8", "signed")
+string = DType(7, "string", "string")
+complex64 = DType(8, "complex64", "complex")
+int64 = DType(9, "int64", "signed")
+bool_ = DType(10, "bool", "bool")
+qint8 = DType(11, "qint8", "quantized")
+quint8 = DType(12, "quint8", "quantized")
+qint32 = DType(13, "qint32", "quantized")
+bfloat16 = DType(14, "bfloat16", "float")
+qint16 = DType(15, "qint16", "quantized")
+quint16 = DType(16, "quint16", "quantized")
+uint16 = DType(17, "uint16", "unsigned")
+complex128 = DType(18, "complex128", "complex")
+float16 = DType(19, "float16", "float")
+resource = DType(20, "resource", "handle")
+variant = DType(21, "variant", "handle")
+uint32 = DType(22, "uint32", "unsigned")
+uint64 = DType(23, "uint64", "unsigned")
+float8_e5m2 = DType(24, "float8_e5m2", "float")
+float8_e4m3fn = DType(25, "float8_e4m3fn", "float")
+float8_e4m3fnuz = DType(26, "float8_e4m3fnuz", "float")
+float8_e4m3b11fnuz = DType(27, "float8_e4m3b11fnuz", "float")
+float8_e5m2fnuz = DType(28, "float8_e5m2fnuz", "float")
+int4 = DType(29, "int4", "signed")
+uint4 = DType(30, "uint4", "unsigned")
+int2 = DType(31, "int2", "signed")
+uint2 = DType(32, "uint2", "unsigned")
+float4_e2m1fn = DType(33, "float4_e2m1fn", "float")
+
+ALL_DTYPES = tuple(_BY_NUMBER.values())
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """How arrays hold `dtype`. Strings are `bytes` objects; handles are any object."""
+    return dtype._numpy
+
+
+def from_number(number: int) -> DType:
+    """The type with this number in a file. A reference gives the type that it refers to."""
+    found = _BY_NUMBER.get(number) or _BY_NUMBER.get(number - _REFERENCE_OFFSET)
+    if found is None:
+        raise unimplemented(f"there is no dtype with the number {number}")
+    return found
+
+
+def from_name(name: str) -> DType | None:
+    """The type with this Python name, if there is one."""
+    return _BY_NAME.get(name)
+
+
+def as_dtype(type_value: Any) -> DType:
+    """The DType for a DType, a name, an enum number or a NumPy type."""
+    if isinstance(type_value, DType):
+        return type_value
+    if isinstance(type_value, int):
+        found = _BY_NUMBER.get(type_value)
+    elif isinstance(type_value, str):
+        found = _BY_NAME.get(_ALIASES.get(type_value, type_value))
+    elif type_value is float:
+        found = float32
+    else:
+        held = np.dtype(type_value)
+        name = "string" if held.kind in "OSU" else held.names[0] if held.names else held.name
+        found = _BY_NAME.get(name)
+    if found is None or type_value is None:
+        raise TypeError(f"{type_value!r} does not name a dtype")
+    return found
+
+
+_ALIASES = {"half": "float16", "float": "float32", "double": "float64"}

@@ -1,0 +1,34 @@
+"""Public modules that import nothing until a name is used."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def lazy_exports(
+    module_name: str, sources: dict[str, str], submodules: str = ""
+) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
+    """A module's `__getattr__`, `__dir__` and `__all__`.
+
+    `sources` maps a module below `headrace._src` to the names it provides, separated by spaces.
+    `public=private` exports a name under another.
+    """
+    homes = {}
+    for source, names in sources.items():
+        for entry in names.split():
+            public, _, private = entry.partition("=")
+            homes[public] = (f"headrace._src.{source}", private or public)
+    exported = sorted([*homes, *submodules.split()])
+
+    def find(name: str) -> Any:
+        if name not in exported:
+            raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
+        if name not in homes:
+            return importlib.import_module(f"{module_name}.{name}")
+        home, private = homes[name]
+        found = getattr(importlib.import_module(home), private)
+        setattr(sys.modules[module_name], name, found)
+        return found
+
+    return find, lambda: exported, exported

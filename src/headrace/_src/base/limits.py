@@ -1,0 +1,18 @@
+"""Stated limits: above what real models need, and low enough to refuse a bad file quickly."""
+
+import math
+from collections.abc import Iterable
+
+from headrace._src.base.errors import exhausted
+
+TENSOR_BYTES = 1 << 35
+FUNCTION_DEPTH = 64  # Calls, branches and loops inside one another.
+
+
+def check_tensor_size(shape: Iterable[int], item_bytes: int) -> None:
+    """Refuse a tensor past the limit before any memory is asked for."""
+    dimensions = list(shape)
+    if (size := math.prod(dimensions) * item_bytes) > TENSOR_BYTES:
+        raise exhausted(
+            f"a tensor of shape {dimensions} needs {size:,} bytes; the limit is {TENSOR_BYTES:,}"
+        )

@@ -1,0 +1,1 @@
+"""Specs, tensors, ops and their registry."""

@@ -1,0 +1,1 @@
+"""The one pipeline from a function to a callable."""

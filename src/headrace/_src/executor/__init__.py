@@ -1,0 +1,1 @@
+"""Runs a function node by node on the NumPy kernels."""

@@ -1,0 +1,1 @@
+"""Turns functions with known shapes into tables of native steps."""
