@@ -1,0 +1,159 @@
+"""Reads protobuf files, binary or text, and says what a file is when it is something else."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from headrace._src.base.errors import DataLossError, OpError, data_loss
+from headrace._src.formats import messages
+from headrace._src.formats.wire import read_varint
+from headrace._src.fs import files
+
+_HEAD_BYTES = 4096
+_CONTROL_BYTE = rb"[\x00-\x08\x0e-\x1f]"  # Most field tags are among these.
+_OP_NAME = rb"[A-Za-z_][ -~]*"
+_FIRST_FIELD = r"\A(?:\s|#[^\n]*+)*+(\w*)"
+_GRAPH_KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
+_VARINT, _DELIMITED = 0, 2
+
+_EXPORT = "have Keras write a SavedModel, with model.export(folder)"
+_MISTAKES = (
+    (rb"\s*\Z", "it is empty"),
+    (rb"version https://git-lfs", "it is a Git LFS pointer; fetch the file with `git lfs pull`"),
+    (rb"\x89HDF\r\n", f"it is an HDF5 file, such as a Keras .h5 model; {_EXPORT}"),
+    (rb"PK\x03\x04.{26}(metadata|config)\.json", f"it is a .keras model; {_EXPORT}"),
+    (rb"PK\x03\x04", "it is a zip archive; unpack it first"),
+    (rb"\x1f\x8b", "it is a gzip archive; unpack it first"),
+    (rb".{257}ustar", "it is a tar archive; unpack it first"),
+    (rb".{4}TFL3", "it is a TFLite model; use the model that it was converted from"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head)", "it is an HTML page; download the raw file"),
+    (rb'\s*\{\s*"', "it is JSON"),
+    (rb"\x93NUMPY", "it is a NumPy array"),
+    (rb"\xff\xfe|\xfe\xff", "it is UTF-16 text; save it as UTF-8"),
+)
+_TABLE_ENDING = bytes.fromhex("57fb808b247547db")
+
+
+def read_message(path: str, message_class: Any) -> Any:
+    """The message in a binary or text file."""
+    data = files.read_bytes(path)
+    wanted = message_class.DESCRIPTOR.name
+    if _is_text(data):
+        return _parse_text(path, wanted, data, message_class)
+    message = _parse_binary(data, message_class)
+    # Unknown fields may only come from a later TensorFlow, so they are not enough to refuse.
+    if message is None or not message.ListFields() or (_has_unknown(message) and _mistake(data)):
+        raise _refusal(path, wanted, data, "it is damaged, cut short or of another kind")
+    return message
+
+
+def read_graph_file(path: str) -> Any:
+    """The GraphDef, MetaGraphDef or SavedModel in a binary or text file."""
+    data = files.read_bytes(path)
+    wanted = "TensorFlow graph"
+    if _is_text(data):
+        return _parse_text(path, wanted, data, None)
+    if kind := _kind_by_first_node(memoryview(data)):
+        if (message := _parse_binary(data, getattr(messages, kind))) is not None:
+            return message
+        raise _refusal(path, kind, data, "it is damaged, cut short or nested too deeply")
+    for kind in _GRAPH_KINDS:  # With no node to go by, only an exact fit will do.
+        message = _parse_binary(data, getattr(messages, kind))
+        if message is not None and not _has_unknown(message):
+            return message
+    raise _refusal(path, wanted, data, "it is damaged, or no GraphDef, meta graph or SavedModel")
+
+
+def _is_text(data: bytes) -> bool:
+    return not re.search(_CONTROL_BYTE, data[:_HEAD_BYTES])
+
+
+def _parse_binary(data: bytes, message_class: Any) -> Any:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message_class.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _has_unknown(message: Any) -> bool:
+    from google.protobuf.unknown_fields import UnknownFieldSet
+
+    return len(UnknownFieldSet(message)) > 0
+
+
+def _parse_text(path: str, wanted: str, data: bytes, message_class: Any) -> Any:
+    from google.protobuf import text_format
+
+    try:
+        text = data.decode("utf-8-sig")
+        message = (message_class or _class_by_first_field(text))()
+        pool = message.DESCRIPTOR.file.pool
+        if message.DESCRIPTOR.name != "GraphDef":  # The others may hold an Any.
+            pool = messages.whole_pool()
+        text_format.Merge(text, message, descriptor_pool=pool)
+    except RecursionError:
+        raise _refusal(path, wanted, data, "it is nested too deeply") from None
+    except (text_format.Error, ValueError, TypeError) as error:
+        # The parser quotes the whole line, which may hold megabytes of weights.
+        cause = str(error) if len(str(error)) < 300 else f"{error!s:.100} ... {str(error)[-150:]}"
+        raise _refusal(path, wanted, data, f"as text, it fails at {cause}") from None
+    if not message.ListFields():
+        raise _refusal(path, wanted, data, "it is empty")
+    return message
+
+
+def _class_by_first_field(text: str) -> Any:
+    first = re.findall(_FIRST_FIELD, text)[0]
+    classes = (getattr(messages, kind) for kind in _GRAPH_KINDS)
+    return next((x for x in classes if first in x.DESCRIPTOR.fields_by_name), messages.GraphDef)
+
+
+def _fields(data: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """The number and bytes of each length-delimited field, as far as they make sense."""
+    position = 0
+    while position < len(data):
+        try:
+            tag, position = read_varint(data, position)
+            length, after = read_varint(data, position)
+        except DataLossError:
+            return
+        if tag & 7 == _DELIMITED:
+            yield tag >> 3, data[after : after + length]
+            position = after + length
+        elif tag & 7 == _VARINT and tag >> 3 and after < _HEAD_BYTES:
+            position = after
+        else:
+            return
+
+
+def _first(data: memoryview, number: int) -> memoryview:
+    # Writers put fields in order, so the low numbers that we ask for come early.
+    return next((value for found, value in islice(_fields(data), 16) if found == number), data[:0])
+
+
+def _kind_by_first_node(data: memoryview) -> str | None:
+    """Each kind keeps the one before it in field 2, so see how deep the first node lies."""
+    for kind in _GRAPH_KINDS:
+        if re.fullmatch(_OP_NAME, _first(_first(data, 1), 2)):
+            return kind
+        data = _first(data, 2)
+    return None
+
+
+def _mistake(data: bytes) -> str | None:
+    for pattern, description in _MISTAKES:
+        if re.match(pattern, data, re.DOTALL):
+            return description
+    first_onnx_node = _first(_first(memoryview(data), 7), 1)
+    if data.startswith(b"\x08") and re.fullmatch(_OP_NAME, _first(first_onnx_node, 4)):
+        return "it is an ONNX model; use the model that it was converted from"
+    if data.endswith(_TABLE_ENDING):
+        return "it is part of a checkpoint, which holds weights and no graph"
+    return None
+
+
+def _refusal(path: str, wanted: str, data: bytes, cause: str) -> OpError:
+    return data_loss(f"{path} is not a readable {wanted}: {_mistake(data) or cause}")

@@ -1,0 +1,45 @@
+"""Which files a model may touch.
+
+This is for paths that come from inside a model. The files that a loader opens by fixed names are
+the caller's choice, and may be links to anywhere, as they are in download caches.
+"""
+
+import os
+from pathlib import PurePath
+
+from headrace._src.base.errors import permission_denied
+from headrace._src.fs import files
+
+_REMEDY = 'If you trust the model, pass allow=["files"] (--allow files on the command line).'
+
+
+class FilePolicy:
+    """Reading inside `folder` and no writing; or, with no folder, anything."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = None if folder is None else os.path.realpath(files.local_path(folder))
+
+    def readable(self, path: str | bytes) -> str:
+        """The path to open for reading, if that is allowed."""
+        given = os.fsdecode(path)
+        if self.folder is None:
+            return given
+        what = repr(given)
+        if files.scheme(given) == "file":
+            local = files.local_path(given)
+            real = os.path.realpath(local)
+            # At a loop of links, `realpath` leaves the rest of the path unresolved.
+            if PurePath(real).is_relative_to(self.folder) and real == os.path.realpath(real):
+                return real
+            if real != os.path.abspath(local):
+                what += f", which leads to {real!r}"
+        raise permission_denied(
+            f"the model may read only inside its folder {self.folder!r}, not {what}. {_REMEDY}"
+        )
+
+    def writable(self, path: str | bytes) -> str:
+        """The path to open for writing, if that is allowed."""
+        given = os.fsdecode(path)
+        if self.folder is None:
+            return given
+        raise permission_denied(f"the model may not write files, got {given!r}. {_REMEDY}")
