@@ -1,0 +1,79 @@
+"""What a stateful kernel may reach: its node's state, shared resources, files and the deadline."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import deadline_exceeded, invalid
+from headrace._src.fs.policy import FilePolicy
+
+Kind = TypeVar("Kind")
+
+
+def box(content: Any) -> Array:
+    """A scalar array that holds any object: a resource, a variant or a string."""
+    array = np.empty((), object)
+    array[()] = content
+    return array
+
+
+def unbox(handle: Array, kind: type[Kind]) -> Kind:
+    """The object in a resource or variant scalar."""
+    content = handle.item() if handle.size == 1 else handle
+    if not isinstance(content, kind):
+        raise invalid(f"the handle must be to a {kind.__name__}, got a {type(content).__name__}")
+    return content
+
+
+class Resources:
+    """The state that outlives a call. Each model or session has its own."""
+
+    def __init__(self, files: FilePolicy | None = None) -> None:
+        self.files = files or FilePolicy()
+        self.objects: dict[tuple[Any, ...], Any] = {}
+        self._lock = threading.RLock()
+
+    def get(self, key: tuple[Any, ...], create: Callable[[], Kind]) -> Kind:
+        if key not in self.objects:
+            with self._lock:
+                if key not in self.objects:
+                    self.objects[key] = create()
+        return self.objects[key]
+
+
+class Context:
+    """One call, as one node sees it."""
+
+    __slots__ = ("deadline", "node", "resources")
+
+    def __init__(self, resources: Resources, deadline: float | None = None, node: str = "") -> None:
+        self.resources = resources
+        self.deadline = deadline  # On the clock of `time.monotonic`.
+        self.node = node
+
+    @property
+    def files(self) -> FilePolicy:
+        return self.resources.files
+
+    def at(self, node: str) -> "Context":
+        return Context(self.resources, self.deadline, node)
+
+    def state(self, create: Callable[[], Kind]) -> Kind:
+        """This node's own state, made on its first run."""
+        return self.resources.get(("node", self.node), create)
+
+    def shared(self, kind: str, container: str, name: str, create: Callable[[], Kind]) -> Kind:
+        """The resource of this kind and name. With no name, it goes by its node's."""
+        return self.resources.get((kind, container, name or self.node), create)
+
+    def remaining(self) -> float | None:
+        """Seconds left, or None without a deadline. Raises once the deadline has passed."""
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise deadline_exceeded("the call did not finish within its timeout")
+        return left

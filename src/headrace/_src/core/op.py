@@ -1,0 +1,303 @@
+"""An op: its signature, NumPy kernel, shape rule and expansion, all in one place."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from headrace._src.base import dtypes, limits
+from headrace._src.base.dtypes import Array, DType, numpy_dtype
+from headrace._src.base.errors import OpError, exhausted, invalid, locate
+from headrace._src.core import handlers, registry
+from headrace._src.core.context import Context, Resources, box
+from headrace._src.core.signature import REQUIRED, Signature, Types, flatten, keywords_of, nest
+from headrace._src.core.spec import Spec
+from headrace._src.core.tensor import Tensor, array_of
+
+Attrs: TypeAlias = Mapping[str, Any]
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+# What NumPy raises on values that no shape rule saw coming.
+KERNEL_FAULTS = (OpError, ValueError, IndexError, OverflowError, MemoryError)
+_HALF_PRECISION = (dtypes.float16, dtypes.bfloat16)
+
+
+def _with_attrs(rule: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
+    """The attributes that `rule` names, or all of them if it takes `**attrs`."""
+    if rule.__code__.co_flags & inspect.CO_VARKEYWORDS:
+        return dict(attrs)
+    return {name: attrs[name] for name in keywords_of(rule) if name != "context"}
+
+
+class Op:
+    """Calling an op runs it, or hands it to the thread's handler. `op` makes one."""
+
+    def __init__(
+        self,
+        name: str,
+        signature: Signature,
+        kernel: Callable[..., Any],
+        *,
+        reads: Sequence[str] = (),
+        stateful: bool = False,
+        removable: bool = False,
+        widen: bool = False,
+    ) -> None:
+        self.name = name
+        self.signature = signature
+        self.kernel = kernel
+        self.reads = tuple(reads)
+        self.stateful = stateful
+        self.removable = removable or not stateful
+        self.widen = widen
+        self.takes_context = "context" in keywords_of(kernel)
+        self.shape_rule: Callable[..., Any] | None = None
+        self.expansion: Callable[..., Any] | None = None
+        self.attribute_check: Callable[..., Any] | None = None
+        self._has_list_input = any(argument.is_list for argument in signature.inputs)
+        assert set(reads) <= {argument.name for argument in signature.inputs}, name
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def shape(self, rule: Rule) -> Rule:
+        """Set the rule that checks the inputs' Specs and gives each output's shape or Spec."""
+        self.shape_rule = rule
+        return rule
+
+    def expand(self, rule: Rule) -> Rule:
+        """Set the rule that restates the op in simpler ones, or returns None to leave it be."""
+        self.expansion = rule
+        return rule
+
+    def check(self, rule: Rule) -> Rule:
+        """Set a check on the attributes alone, so that a model is refused when it is loaded."""
+        self.attribute_check = rule
+        return rule
+
+    def complete(self, given: Attrs) -> dict[str, Any]:
+        attrs = self.signature.complete(given)
+        if self.attribute_check:
+            self.attribute_check(**_with_attrs(self.attribute_check, attrs))
+        return attrs
+
+    def input_dtypes(self, attrs: Attrs) -> list[DType]:
+        return [dtype for argument in self.signature.inputs for dtype in argument.carried(attrs)]
+
+    def output_dtypes(self, attrs: Attrs) -> list[DType]:
+        return [dtype for argument in self.signature.outputs for dtype in argument.carried(attrs)]
+
+    def read_positions(self, attrs: Attrs) -> list[int]:
+        """Where, among the flat inputs, are those whose values the shape rule reads."""
+        if not self.reads:
+            return []
+        names = [each.name for each in self.signature.inputs for _ in each.declared(attrs)]
+        return [position for position, name in enumerate(names) if name in self.reads]
+
+    def _nested(self, inputs: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
+        return nest(self.signature.inputs, attrs, inputs) if self._has_list_input else inputs
+
+    def infer(self, inputs: Sequence[Spec], attrs: Attrs) -> list[Spec]:
+        """Check the inputs, and give what is known of the outputs."""
+        assert self.shape_rule, f"{self.name} has no shape rule"
+        result = self.shape_rule(
+            *self._nested(inputs, attrs), **_with_attrs(self.shape_rule, attrs)
+        )
+        specs = []
+        shapes = flatten(self.signature.outputs, result)
+        for shape, dtype in zip(shapes, self.output_dtypes(attrs), strict=True):
+            if not isinstance(shape, Spec):
+                specs.append(Spec(dtype, None if shape is None else tuple(shape)))
+            elif shape.dtype is dtype:
+                specs.append(Spec(dtype, shape.shape, shape.constant, shape.partial))
+            else:
+                specs.append(Spec(dtype, shape.shape))
+        return specs
+
+    def validate(self, arrays: Sequence[Array], attrs: Attrs) -> None:
+        """Run the shape rule on actual inputs. Kernels count on this having passed."""
+        read = self.read_positions(attrs)
+        specs = [
+            Spec(dtype, array.shape, array if position in read else None)
+            for position, (array, dtype) in enumerate(
+                zip(arrays, self.input_dtypes(attrs), strict=True)
+            )
+        ]
+        check_sizes(self.infer(specs, attrs))
+
+    def expanded(self, inputs: Sequence[Any], attrs: Attrs) -> list[Any] | None:
+        """The outputs as the expansion traces them, or None if it leaves the op as it is."""
+        if self.expansion is None:
+            return None
+        result = self.expansion(*self._nested(inputs, attrs), **_with_attrs(self.expansion, attrs))
+        return None if result is None else flatten(self.signature.outputs, result)
+
+    def bind(self, attrs: Attrs) -> Callable[..., list[Array]]:
+        """The kernel as a function from flat arrays (and `context=`) to a list of arrays."""
+        keywords = _with_attrs(self.kernel, attrs)
+        kernel = functools.partial(self.kernel, **keywords) if keywords else self.kernel
+        outputs = self.signature.outputs
+        held = [numpy_dtype(dtype) for dtype in self.output_dtypes(attrs)]
+        narrow = [self.widen and dtype in _HALF_PRECISION for dtype in self.input_dtypes(attrs)]
+        is_plain = len(outputs) == 1 and not outputs[0].is_list and not self.takes_context
+        if is_plain and not self._has_list_input and not any(narrow):
+            (only,) = held
+
+            def run_plain(*arrays: Array) -> list[Array]:
+                result = kernel(*arrays)
+                if type(result) is np.ndarray and result.dtype is only:
+                    return [result]
+                return [_as_array(result, only)]
+
+            return run_plain
+        widens = any(narrow)
+
+        def run(*arrays: Array, **context: Context) -> list[Array]:
+            if widens:
+                pairs = zip(arrays, narrow, strict=True)
+                arrays = tuple(x.astype(np.float32) if is_narrow else x for x, is_narrow in pairs)
+            results = flatten(outputs, kernel(*self._nested(arrays, attrs), **context))
+            return [_as_array(*pair) for pair in zip(results, held, strict=True)]
+
+        return run
+
+    def run(self, arrays: Sequence[Array], attrs: Attrs, context: Context) -> list[Array]:
+        """Check and compute, once."""
+        self.validate(arrays, attrs)
+        with np.errstate(all="ignore"):
+            if self.takes_context:
+                return self.bind(attrs)(*arrays, context=context)
+            return self.bind(attrs)(*arrays)
+
+    def explain(self, fault: Exception, inputs: Sequence[Spec], attrs: Attrs, node: str) -> OpError:
+        """The error that users see for a fault in this op."""
+        if isinstance(fault, MemoryError):
+            fault = exhausted(f"out of memory: {fault}")
+        error = fault if isinstance(fault, OpError) else invalid(str(fault))
+        shown = [
+            f"{name}={value!r}"
+            for name, value in attrs.items()
+            if isinstance(value, int | float | str | tuple) and len(repr(value)) <= 40
+        ]
+        parts = [", ".join(map(Spec.__repr__, inputs[:8])), ", ".join(shown)]
+        details = f"\n  inputs: {'; '.join(filter(None, parts))}" if inputs else ""
+        return locate(error, f"{self.name}: ", details + (f'\n  node:   "{node}"' if node else ""))
+
+    def __call__(self, *inputs: Any, **given: Any) -> Any:
+        handler = handlers.current.handler or _EAGER
+        flat = self._convert(handler, inputs, given)
+        attrs = self.complete(given)
+        results = nest(self.signature.outputs, attrs, handler.apply(self, flat, attrs))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _convert(self, handler: handlers.Handler, inputs: Any, given: dict[str, Any]) -> list[Any]:
+        """Flat tensors for `inputs`. Adds the type and length attributes that they imply."""
+        groups = [
+            (argument, list(entry) if argument.is_list else [entry])
+            for argument, entry in zip(self.signature.inputs, inputs, strict=True)
+        ]
+        for argument, members in groups:
+            if argument.count:
+                given.setdefault(argument.count, len(members))
+            if not isinstance(argument.type, str) or argument.is_reference:
+                continue
+            if argument.is_list and not argument.count:
+                given.setdefault(argument.type, tuple(map(_natural_dtype, members)))
+            elif typed := [each for each in members if isinstance(each, Spec | Tensor)]:
+                given.setdefault(argument.type, typed[0].dtype)
+        flat = []
+        for argument, members in groups:
+            if isinstance(argument.type, str) and argument.type not in given:
+                default = self.signature.attributes[argument.type].default
+                is_plain = not (members and isinstance(members[0], np.ndarray | np.generic))
+                use_default = is_plain and default is not REQUIRED
+                given[argument.type] = default if use_default else _natural_dtype(members[0])
+            for member, dtype in zip(members, argument.carried(given), strict=True):
+                if not isinstance(member, Spec | Tensor):
+                    member = handler.constant(np.asarray(member, numpy_dtype(dtype)), dtype)
+                elif member.dtype is not dtype:
+                    wanted = f"{argument.name} must be {dtype.name}"
+                    raise invalid(f"{self.name}: {wanted}, got {member.dtype.name}")
+                flat.append(member)
+        return flat
+
+
+def check_sizes(specs: Sequence[Spec]) -> None:
+    for spec in specs:
+        if spec.is_static:
+            limits.check_tensor_size(spec.static, numpy_dtype(spec.dtype).itemsize)
+
+
+def _natural_dtype(value: Any) -> DType:
+    if isinstance(value, Spec | Tensor):
+        return value.dtype
+    found = dtypes.as_dtype(np.asarray(value).dtype)
+    if isinstance(value, np.ndarray | np.generic):
+        return found
+    if np.size(value) == 0:  # An empty Python list is nearly always a shape or a list of axes.
+        return dtypes.int32
+    return {dtypes.float64: dtypes.float32, dtypes.int64: dtypes.int32}.get(found, found)
+
+
+def _as_array(result: Any, held: np.dtype[Any]) -> Array:
+    if isinstance(result, np.ndarray):
+        return result.astype(held, copy=False)
+    return box(result) if held.kind == "O" else np.asarray(result).astype(held, copy=False)
+
+
+class _Eager:
+    resources = Resources()
+
+    def apply(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
+        arrays = [array_of(tensor) for tensor in inputs]
+        try:
+            results = op.run(arrays, attrs, Context(self.resources, node=op.name))
+        except KERNEL_FAULTS as fault:
+            specs = [Spec(tensor.dtype, array_of(tensor).shape) for tensor in inputs]
+            raise op.explain(fault, specs, attrs, "") from None
+        return [Tensor(*pair) for pair in zip(results, op.output_dtypes(attrs), strict=True)]
+
+    def constant(self, array: Array, dtype: DType) -> Tensor:
+        return Tensor(array, dtype)
+
+
+_EAGER = _Eager()
+
+
+def op(
+    signature: str,
+    *,
+    name: str | None = None,
+    hints: Mapping[str, Any] | None = None,
+    reads: Sequence[str] = (),
+    stateful: bool = False,
+    removable: bool = False,
+    widen: bool = False,
+    **types: Types,
+) -> Callable[[Callable[..., Any]], Op]:
+    """Define an op from its kernel, whose keyword-only parameters are its attributes.
+
+    hints: attributes, with their defaults, that are accepted and cannot change the result.
+    reads: the inputs whose values the shape rule reads.
+    stateful: the op touches state, files or randomness, so it is never folded or reordered.
+    removable: a stateful op that need not run when nothing uses its outputs.
+    widen: the kernel gets float16 and bfloat16 inputs as float32.
+    types: the dtypes that each type attribute may take.
+    """
+
+    def define(kernel: Callable[..., Any]) -> Op:
+        defined = Op(
+            name or kernel.__name__,
+            Signature(signature, kernel, types, hints or {}),
+            kernel,
+            reads=reads,
+            stateful=stateful,
+            removable=removable,
+            widen=widen,
+        )
+        registry.register(defined)
+        return defined
+
+    return define

@@ -1,0 +1,105 @@
+"""Products of matrices, and of batches of them."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace._src.opkit import Array, DType, Shape, Spec, Types, dtypes, op, raw
+from headrace._src.opkit.shapes import broadcast, merge, merge_shapes
+from headrace._src.opkit.types import NUMBERS
+
+_BATCH_HINTS = {"grad_x": False, "grad_y": False}
+
+
+def _matrix_shape(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool) -> tuple[Any, Any]:
+    rows, inner_a = (a or (None, None))[-2:][:: -1 if transpose_a else 1]
+    inner_b, columns = (b or (None, None))[-2:][:: -1 if transpose_b else 1]
+    merge(inner_a, inner_b, "inner dimensions")
+    return rows, columns
+
+
+@op("a: T, b: T -> product: T", T=NUMBERS, hints={"grad_a": False, "grad_b": False}, widen=True)
+def MatMul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+    """The product of two matrices, each optionally transposed first."""
+    return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+
+
+_SPARSE_TYPES = Types(dtypes.float32, dtypes.bfloat16).default(dtypes.float32)
+SparseMatMul = op(
+    "a: Ta, b: Tb -> product: float32",
+    name="SparseMatMul",
+    Ta=_SPARSE_TYPES,
+    Tb=_SPARSE_TYPES,
+    hints={"a_is_sparse": False, "b_is_sparse": False},
+    widen=True,
+)(MatMul.kernel)
+
+
+@MatMul.shape
+@SparseMatMul.shape
+def _matmul_shape(a: Spec, b: Spec, *, transpose_a: bool, transpose_b: bool) -> Shape:
+    return _matrix_shape(a.dims(2, "a"), b.dims(2, "b"), transpose_a, transpose_b)
+
+
+@MatMul.expand
+def _matmul_expand(a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+    a = raw.Transpose(a, [1, 0]) if transpose_a else a
+    return raw.BatchMatMulV2(a, raw.Transpose(b, [1, 0]) if transpose_b else b)
+
+
+def _adjoint(x: Array) -> Array:
+    return (x.conj() if x.dtype.kind == "c" else x).swapaxes(-1, -2)
+
+
+@op("x: T, y: T -> output: T", T=NUMBERS, hints=_BATCH_HINTS, widen=True)
+def BatchMatMulV2(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
+    """Matrix products over the last two axes; the others broadcast."""
+    return (_adjoint(x) if adj_x else x) @ (_adjoint(y) if adj_y else y)
+
+
+BatchMatMul = op(
+    "x: T, y: T -> output: T", name="BatchMatMul", T=NUMBERS, hints=_BATCH_HINTS, widen=True
+)(BatchMatMulV2.kernel)
+
+
+@op("x: Ta, y: Tb -> output: Tout", Ta=NUMBERS, Tb=NUMBERS, Tout=NUMBERS, hints=_BATCH_HINTS)
+def BatchMatMulV3(
+    x: Array, y: Array, *, Tout: DType, adj_x: bool = False, adj_y: bool = False
+) -> Array:
+    """As BatchMatMulV2, with both operands first cast to the result's type."""
+    wide = np.float32 if Tout.is_floating and Tout.size < 4 else Tout.as_numpy_dtype
+    return BatchMatMulV2.kernel(x.astype(wide), y.astype(wide), adj_x=adj_x, adj_y=adj_y)
+
+
+@BatchMatMulV2.shape
+@BatchMatMulV3.shape
+def _broadcasting_shape(x: Spec, y: Spec, *, adj_x: bool, adj_y: bool) -> Shape:
+    matrix = _matrix_shape(x.at_least(2, "x"), y.at_least(2, "y"), adj_x, adj_y)
+    batch = broadcast(x.shape and x.shape[:-2], y.shape and y.shape[:-2])
+    return None if batch is None else batch + matrix
+
+
+@BatchMatMul.shape
+def _equal_batches_shape(x: Spec, y: Spec, *, adj_x: bool, adj_y: bool) -> Shape:
+    matrix = _matrix_shape(x.at_least(2, "x"), y.at_least(2, "y"), adj_x, adj_y)
+    batch = merge_shapes(x.shape and x.shape[:-2], y.shape and y.shape[:-2], what="batch shapes")
+    return None if batch is None else batch + matrix
+
+
+def _swapped(x: Any) -> Any:
+    return raw.Transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+@BatchMatMul.expand
+@BatchMatMulV3.expand
+def _other_version_expand(x: Any, y: Any, **attrs: Any) -> Any:
+    if not x.dtype is y.dtype is attrs.get("Tout", x.dtype):
+        return None
+    return raw.BatchMatMulV2(x, y, adj_x=attrs["adj_x"], adj_y=attrs["adj_y"])
+
+
+@BatchMatMulV2.expand
+def _adjoint_expand(x: Any, y: Any, *, adj_x: bool, adj_y: bool) -> Any:
+    if x.dtype.is_complex or not (adj_x or adj_y):
+        return None
+    return raw.BatchMatMulV2(_swapped(x) if adj_x else x, _swapped(y) if adj_y else y)

@@ -1,0 +1,65 @@
+"""The ways to run a row."""
+
+import numpy as np
+
+from headrace._src.base import dtypes
+from headrace._src.core.context import Context, Resources
+from headrace._src.core.handlers import handled_by
+from headrace._src.core.spec import Spec
+from headrace._src.graph.ir import Builder
+
+
+def flat(nested):
+    entries = nested if isinstance(nested, list | tuple) else [nested]
+    return [each for entry in entries for each in (entry if isinstance(entry, list) else [entry])]
+
+
+def trace(case, arrays):
+    """The row as a function, its one node, and its arguments. Inputs that it reads are constants."""
+    builder, arguments, inputs = Builder(), [], []
+
+    def value(array, is_read):
+        dtype = dtypes.as_dtype(array.dtype)
+        array = array.view()
+        array.flags.writeable = False  # No kernel may write to an input.
+        if is_read:
+            return builder.constant(array, dtype)
+        arguments.append(array)
+        return builder.parameter(Spec(dtype, array.shape))
+
+    for argument, entry in zip(case.op.signature.inputs, arrays, strict=True):
+        made = [value(array, argument.name in case.op.reads) for array in flat([entry])]
+        inputs.append(made if argument.is_list else made[0])
+    with handled_by(builder):
+        case.op(*inputs, **case.attrs)
+    node = builder.nodes[-1]
+    return builder.finish(case.name, node.outputs), node, arguments
+
+
+def evaluate(function, arguments):
+    known = dict(zip(function.parameters, arguments, strict=True))
+    context = Context(Resources())
+    for node in function.nodes:
+        results = node.op.run([known[value] for value in node.inputs], node.attrs, context)
+        known.update(zip(node.outputs, results, strict=True))
+    return [known[value] for value in function.results]
+
+
+def by_kernel(case, arrays):
+    function, _, arguments = trace(case, arrays)
+    return evaluate(function, arguments)
+
+
+def by_expansion(case, arrays):
+    """The results of the op's expansion on the NumPy kernels, or None if it has none here."""
+    function, node, arguments = trace(case, arrays)
+    # The compiler expands no node with an empty tensor, and none in half precision.
+    if any(not value.size for value in (*node.inputs, *node.outputs)):
+        return None
+    if any(value.dtype in (dtypes.float16, dtypes.bfloat16) for value in node.inputs):
+        return None
+    builder = Builder()
+    builder.parameters, builder.nodes = function.parameters, function.nodes[:-1]
+    with handled_by(builder), np.errstate(all="ignore"):
+        results = node.op.expanded(node.inputs, node.attrs)
+    return results and evaluate(builder.finish(case.name, results), arguments)
