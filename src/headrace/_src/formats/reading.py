@@ -1,13 +1,11 @@
 """Reads protobuf files, binary or text, and says what a file is when it is something else."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
-from headrace._src.base.errors import DataLossError, OpError, data_loss
+from headrace._src.base.errors import OpError, data_loss
 from headrace._src.formats import messages
-from headrace._src.formats.wire import read_varint
+from headrace._src.formats.wire import TABLE_ENDING, first_field
 from headrace._src.fs import files
 
 _HEAD_BYTES = 4096
@@ -15,7 +13,6 @@ _CONTROL_BYTE = rb"[\x00-\x08\x0e-\x1f]"  # Most field tags are among these.
 _OP_NAME = rb"[A-Za-z_][ -~]*"
 _FIRST_FIELD = r"\A(?:\s|#[^\n]*+)*+(\w*)"
 _GRAPH_KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
-_VARINT, _DELIMITED = 0, 2
 
 _EXPORT = "have Keras write a SavedModel, with model.export(folder)"
 _MISTAKES = (
@@ -32,7 +29,6 @@ _MISTAKES = (
     (rb"\x93NUMPY", "it is a NumPy array"),
     (rb"\xff\xfe|\xfe\xff", "it is UTF-16 text; save it as UTF-8"),
 )
-_TABLE_ENDING = bytes.fromhex("57fb808b247547db")
 
 
 def read_message(path: str, message_class: Any) -> Any:
@@ -111,35 +107,12 @@ def _class_by_first_field(text: str) -> Any:
     return next((x for x in classes if first in x.DESCRIPTOR.fields_by_name), messages.GraphDef)
 
 
-def _fields(data: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """The number and bytes of each length-delimited field, as far as they make sense."""
-    position = 0
-    while position < len(data):
-        try:
-            tag, position = read_varint(data, position)
-            length, after = read_varint(data, position)
-        except DataLossError:
-            return
-        if tag & 7 == _DELIMITED:
-            yield tag >> 3, data[after : after + length]
-            position = after + length
-        elif tag & 7 == _VARINT and tag >> 3 and after < _HEAD_BYTES:
-            position = after
-        else:
-            return
-
-
-def _first(data: memoryview, number: int) -> memoryview:
-    # Writers put fields in order, so the low numbers that we ask for come early.
-    return next((value for found, value in islice(_fields(data), 16) if found == number), data[:0])
-
-
 def _kind_by_first_node(data: memoryview) -> str | None:
     """Each kind keeps the one before it in field 2, so see how deep the first node lies."""
     for kind in _GRAPH_KINDS:
-        if re.fullmatch(_OP_NAME, _first(_first(data, 1), 2)):
+        if re.fullmatch(_OP_NAME, first_field(first_field(data, 1), 2)):
             return kind
-        data = _first(data, 2)
+        data = first_field(data, 2)
     return None
 
 
@@ -147,10 +120,10 @@ def _mistake(data: bytes) -> str | None:
     for pattern, description in _MISTAKES:
         if re.match(pattern, data, re.DOTALL):
             return description
-    first_onnx_node = _first(_first(memoryview(data), 7), 1)
-    if data.startswith(b"\x08") and re.fullmatch(_OP_NAME, _first(first_onnx_node, 4)):
+    first_onnx_node = first_field(first_field(memoryview(data), 7), 1)
+    if data.startswith(b"\x08") and re.fullmatch(_OP_NAME, first_field(first_onnx_node, 4)):
         return "it is an ONNX model; use the model that it was converted from"
-    if data.endswith(_TABLE_ENDING):
+    if data.endswith(TABLE_ENDING):
         return "it is part of a checkpoint, which holds weights and no graph"
     return None
 

@@ -1,10 +1,13 @@
-"""Variable-length integers, as protobuf, tables and string tensors store them."""
+"""The byte-level encodings that protobuf, tables and string tensors share."""
 
 from typing import TypeAlias
 
-from headrace._src.base.errors import data_loss
+from headrace._src.base.errors import DataLossError, data_loss
 
 Bytes: TypeAlias = bytes | memoryview
+
+TABLE_ENDING = bytes.fromhex("57fb808b247547db")
+_VARINT, _DELIMITED = 0, 2
 
 
 def read_varint(data: Bytes, position: int) -> tuple[int, int]:
@@ -26,3 +29,33 @@ def read_varints(data: Bytes, position: int, count: int) -> tuple[list[int], int
         value, position = read_varint(data, position)
         values.append(value)
     return values, position
+
+
+def first_field(message: memoryview, number: int) -> memoryview:
+    """The bytes of a length-delimited field, without parsing; empty if it is not near the start.
+
+    Writers put fields in order, so a low number comes early.
+    """
+    position = 0
+    for _ in range(16):
+        try:
+            (tag, value), position = read_varints(message, position, 2)
+        except DataLossError:
+            break
+        if tag == number << 3 | _DELIMITED:
+            return message[position : position + value]
+        if tag & 7 == _DELIMITED:
+            position += value
+        elif tag & 7 != _VARINT:
+            break
+    return message[:0]
+
+
+def checksum(*parts: Bytes) -> int:
+    """The CRC-32C of the parts, scrambled as TensorFlow's files store it."""
+    import google_crc32c
+
+    crc = 0
+    for part in parts:
+        crc = google_crc32c.extend(crc, part)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

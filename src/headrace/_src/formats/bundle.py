@@ -1,0 +1,100 @@
+"""Tensor bundles: a table in `PREFIX.index` says where tensors lie in `PREFIX.data-*` files."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import data_loss, unimplemented
+from headrace._src.formats import messages
+from headrace._src.formats.pieces import (
+    Contents,
+    Entry,
+    Piece,
+    blaming,
+    parse,
+    stored_entry,
+    stored_slice,
+    whole,
+)
+from headrace._src.formats.table import Table
+from headrace._src.formats.tensors import split_strings
+from headrace._src.formats.wire import checksum, read_varints
+from headrace._src.fs import files
+
+_VERSION = 1
+
+
+def read_bundle(prefix: str) -> Contents:
+    """The tensors that the index lists. Their values stay in the files."""
+    contents: Contents = {}
+    with blaming(f"{prefix}.index"):
+        values = dict(Table(f"{prefix}.index").items())
+        header = parse(messages.BundleHeaderProto, values.pop(b"", b""))
+        if header.num_shards < 1:
+            raise data_loss("it has no header")
+        if header.version.min_consumer > _VERSION:
+            raise unimplemented(
+                f"the checkpoint {prefix} needs version {header.version.min_consumer} of its format"
+            )
+        records = {key: parse(messages.BundleEntryProto, value) for key, value in values.items()}
+        piece_keys = set()
+        for key, record in records.items():
+            entry = stored_entry(record.dtype, record.shape)
+            places = [stored_slice(key, x, entry.shape) for x in record.slices]
+            piece_keys.update(at for at, _ in places)
+            pieces = [
+                Piece(box, partial(_load, prefix, header, records[at]))
+                for at, box in places or [(key, whole(entry.shape))]
+                if at in records
+            ]
+            contents[_name(key)] = entry, pieces
+    for key in piece_keys:
+        contents.pop(_name(key), None)
+    return contents
+
+
+def _name(key: bytes) -> str:
+    return key.decode(errors="surrogateescape")
+
+
+def _load(prefix: str, header: Any, record: Any, entry: Entry, into: Array | None) -> Array:
+    path = f"{prefix}.data-{record.shard_id:05}-of-{header.num_shards:05}"
+    count = math.prod(entry.shape)
+    is_string = entry.dtype is dtypes.string
+    with blaming(path):
+        if stored_entry(record.dtype, record.shape) != entry:
+            raise data_loss("a slice's dtype or shape is not that of its place in the tensor")
+        if record.size < count if is_string else record.size != count * entry.dtype.size:
+            raise data_loss(f"{record.size:,} bytes are not {count:,} {entry.dtype.name} values")
+        if not 0 <= record.offset <= files.size(path) - record.size:
+            raise data_loss(f"it ends before byte {record.offset + record.size:,}")
+        if is_string:
+            return _load_strings(path, record, count).reshape(entry.shape)
+        # Reading, unlike mapping, gives an array that no later write to the file can reach.
+        array = np.empty(entry.shape, dtypes.numpy_dtype(entry.dtype)) if into is None else into
+        buffer = array.reshape(-1).view(np.uint8).data
+        files.read_into(path, record.offset, buffer)
+        _verify(record, checksum(buffer))
+    return array.byteswap(inplace=True) if header.endianness == header.BIG else array
+
+
+def _load_strings(path: str, record: Any, count: int) -> Array:
+    """The lengths come first, then four bytes that check them, then the strings."""
+    data = memoryview(bytearray(record.size))
+    files.read_into(path, record.offset, data)
+    lengths, end = read_varints(data, 0, count)
+    if end + 4 + sum(lengths) != record.size:
+        raise data_loss("the lengths of a tensor's strings do not add up")
+    # The checksum takes each length as a fixed-width number, not as it is stored.
+    fixed = b"".join(length.to_bytes(8 if length >> 32 else 4, "little") for length in lengths)
+    _verify(record, checksum(fixed, data[end:]))
+    return split_strings(data, end + 4, lengths)
+
+
+def _verify(record: Any, found: int) -> None:
+    if found != record.crc32c:
+        raise data_loss(f"the tensor at byte {record.offset:,} does not match its checksum")

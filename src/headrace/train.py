@@ -1,0 +1,8 @@
+"""Looking inside checkpoints."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {"api.checkpoints": "latest_checkpoint list_variables load_checkpoint load_variable"},
+)
