@@ -41,7 +41,7 @@ def read_bundle(prefix: str) -> Contents:
                 f"the checkpoint {prefix} needs version {header.version.min_consumer} of its format"
             )
         records = {key: parse(messages.BundleEntryProto, value) for key, value in values.items()}
-        piece_keys = set()
+        piece_keys: set[bytes] = set()
         for key, record in records.items():
             entry = stored_entry(record.dtype, record.shape)
             places = [stored_slice(key, x, entry.shape) for x in record.slices]
