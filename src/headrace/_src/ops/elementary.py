@@ -1,0 +1,99 @@
+"""Elementary functions of one element, and the ops that give their derivatives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace._src.opkit import Array, Shape, Spec, op, raw
+from headrace._src.opkit.elementwise import for_floats, unary
+from headrace._src.opkit.shapes import merge
+from headrace._src.opkit.types import FLOATS, INEXACT, NUMBERS, SIGNED
+
+unary("Neg", np.negative, INEXACT | SIGNED)
+unary("Abs", np.abs, FLOATS | SIGNED)
+unary("Square", np.square, NUMBERS, expand=lambda x: x * x)
+unary("Sqrt", np.sqrt, INEXACT)
+unary("Rsqrt", lambda x: 1 / np.sqrt(x), INEXACT, expand=lambda x: 1 / raw.Sqrt(x))
+unary("Reciprocal", lambda x: 1 / x, INEXACT, expand=lambda x: 1 / x)
+unary("Inv", lambda x: 1 / x, INEXACT, expand=lambda x: 1 / x)
+
+unary("Floor", np.floor, FLOATS)
+unary("Ceil", np.ceil, FLOATS)
+unary("Round", lambda x: x if x.dtype.kind == "i" else np.rint(x), FLOATS | SIGNED)
+unary("Rint", np.rint, FLOATS, expand=lambda x: raw.Round(x))
+
+unary("Exp", np.exp, INEXACT)
+unary("Expm1", np.expm1, INEXACT)
+unary("Log", np.log, INEXACT)
+unary("Log1p", np.log1p, INEXACT)
+
+unary("Sin", np.sin, INEXACT)
+unary("Cos", np.cos, INEXACT)
+unary("Tan", np.tan, INEXACT)
+unary("Asin", np.arcsin, INEXACT)
+unary("Acos", np.arccos, INEXACT)
+unary("Atan", np.arctan, INEXACT)
+unary("Sinh", np.sinh, INEXACT)
+unary("Cosh", np.cosh, INEXACT)
+unary("Tanh", np.tanh, INEXACT)
+unary("Asinh", np.arcsinh, INEXACT)
+unary("Acosh", np.arccosh, INEXACT)
+unary("Atanh", np.arctanh, INEXACT)
+
+
+def _sigmoid(x: Array) -> Array:
+    result = np.asarray(-x)
+    np.exp(result, out=result)
+    result += 1
+    return np.divide(1, result, out=result)
+
+
+def _sign(x: Array) -> Array:
+    if x.dtype.kind != "c":
+        return np.sign(x)
+    return np.where(x == 0, 0, x / np.abs(x))  # NumPy 1 gives the sign of the real part.
+
+
+def _sign_expand(x: Any) -> Any:
+    if x.dtype.is_complex:
+        return None
+    return raw.SelectV2(x > 0, 1, raw.SelectV2(x < 0, -1, raw.Abs(x)))
+
+
+unary("Sigmoid", _sigmoid, INEXACT)
+unary("Sign", _sign, INEXACT | SIGNED, expand=_sign_expand)
+
+
+def _derivative_shape(y: Spec, dy: Spec) -> Shape:
+    merge(y.size, dy.size, "the sizes of y and dy")  # TensorFlow asks no more than this.
+    return y.shape
+
+
+def _derivative(name: str, slope: Callable[[Any], Any], *, keeps_zeros: bool = False) -> None:
+    """Define the op that scales dy by a function's slope, given in terms of its result y.
+
+    keeps_zeros: a zero in dy stays zero, even where the slope is not finite.
+    """
+
+    def kernel(y: Array, dy: Array) -> Array:
+        dy = dy.reshape(y.shape)
+        product = dy * slope(y.conj() if y.dtype.kind == "c" else y)
+        return np.where(dy == 0, 0, product) if keeps_zeros else product
+
+    def expand(y: Any, dy: Any) -> Any:
+        if dy.static != y.static:
+            return None
+        return raw.MulNoNan(slope(y), dy) if keeps_zeros else slope(y) * dy
+
+    defined = op("y: T, dy: T -> z: T", name=name, T=INEXACT, widen=True)(kernel)
+    defined.shape(_derivative_shape)
+    defined.expand(for_floats(expand))
+
+
+_derivative("SigmoidGrad", lambda y: y * (1 - y))
+_derivative("TanhGrad", lambda y: 1 - y * y)
+_derivative("SqrtGrad", lambda y: 0.5 / y, keeps_zeros=True)
+_derivative("RsqrtGrad", lambda y: -0.5 * y * y * y, keeps_zeros=True)
+_derivative("ReciprocalGrad", lambda y: -y * y, keeps_zeros=True)
+_derivative("InvGrad", lambda y: -y * y, keeps_zeros=True)
