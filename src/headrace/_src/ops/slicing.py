@@ -1,0 +1,182 @@
+"""Taking a box or a strided slice out of a tensor, and putting one in."""
+
+from typing import Any
+
+from headrace._src.opkit import Array, Dimension, Shape, Spec, describe, dtypes, invalid, op, raw
+from headrace._src.opkit.elements import carry, zeros
+from headrace._src.opkit.shapes import merge, merge_shapes, shape_from
+from headrace._src.opkit.slicing import (
+    Masks,
+    assign_slice,
+    check_assignable,
+    is_known,
+    numpy_index,
+    sliced_shape,
+    spelled_out,
+    trace_ranges,
+)
+from headrace._src.opkit.types import ANY, INDICES
+
+_BOUNDS = ("begin", "end", "strides")
+
+
+@op(
+    "input: T, begin: Index, size: Index -> output: T",
+    T=ANY,
+    Index=INDICES,
+    reads=["begin", "size"],
+)
+def Slice(x: Array, begin: Array, size: Array) -> Array:
+    pairs = zip(begin.tolist(), size.tolist(), strict=True)
+    return x[(*[slice(start, None if count < 0 else start + count) for start, count in pairs], ...)]
+
+
+def _slice_length(length: Dimension, start: Dimension, count: Dimension) -> Dimension:
+    if count == -1:
+        count = None if length is None or start is None else length - start
+    end = (start or 0) + (count or 0)
+    if (start or 0) < 0 or (count or 0) < 0 or (length is not None and end > length):
+        wanted = f"a slice must lie within an axis of size {describe((length,))}"
+        raise invalid(f"{wanted}, got begin and size {describe((start, count))}")
+    return count
+
+
+@Slice.shape
+def _slice_shape(x: Spec, begin: Spec, size: Spec) -> Spec | Shape:
+    rank = x.rank
+    for vector, name in ((begin, "begin"), (size, "size")):
+        rank = merge(rank, vector.dims(1, name)[0], f"the rank and the length of {name}")
+    if rank is None:
+        return None
+    starts, counts = (vector.ints() or (None,) * rank for vector in (begin, size))
+    shape = tuple(map(_slice_length, x.dims(rank), starts, counts))
+    if begin.constant is None or size.constant is None:
+        return shape
+    return carry(shape, [x], lambda known: Slice.kernel(known, begin.constant, size.constant))
+
+
+@Slice.expand
+def _slice_expand(x: Any, begin: Any, size: Any) -> Any:
+    starts = begin.known_ints()
+    counts: Any = map(_slice_length, x.static, starts, size.known_ints())
+    return trace_ranges(x, [range(s, s + count) for s, count in zip(starts, counts, strict=True)])
+
+
+@op(
+    "input: T, begin: Index, end: Index, strides: Index -> output: T",
+    T=ANY,
+    Index=INDICES | dtypes.int16,
+    reads=_BOUNDS,
+)
+def StridedSlice(
+    x: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Array:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    return x[numpy_index(begin, end, strides, masks)]
+
+
+@StridedSlice.shape
+def _strided_shape(x: Spec, begin: Spec, end: Spec, strides: Spec, **attrs: Any) -> Spec | Shape:
+    masks = Masks.of(attrs)
+    shape = sliced_shape(x.shape, begin, end, strides, masks)
+    if x.constant is None and x.partial is None:
+        return shape
+    index = spelled_out(x.rank, begin, end, strides, masks)
+    if index is None or not is_known(index):
+        return shape
+    return carry(shape, [x], lambda known: known[(*index, ...)])
+
+
+@StridedSlice.expand
+def _strided_expand(x: Any, begin: Any, end: Any, strides: Any, **attrs: Any) -> Any:
+    masks = Masks.of(attrs)
+    index = [
+        each for each in spelled_out(x.rank, begin, end, strides, masks) or () if each is not None
+    ]
+    pairs = list(zip(index, x.static, strict=True))
+    is_plain = not any(masks) and begin.size == x.rank
+    if is_plain and all(0 <= e.start < e.stop <= size and e.step > 0 for e, size in pairs):
+        return None
+    ranges = [
+        range(size)[each] if isinstance(each, slice) else range(each % size, each % size + 1)
+        for each, size in pairs
+    ]
+    box, shape = trace_ranges(x, ranges), sliced_shape(x.static, begin, end, strides, masks)
+    return box if box.static == shape else raw.Reshape(box, shape)
+
+
+@op(
+    "shape: Index, begin: Index, end: Index, strides: Index, dy: T -> output: T",
+    T=ANY,
+    Index=INDICES,
+    reads=("shape", *_BOUNDS),
+)
+def StridedSliceGrad(
+    shape: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    dy: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Array:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    result = zeros(shape.tolist(), dy.dtype)
+    result[numpy_index(begin, end, strides, masks)] = dy
+    return result
+
+
+@StridedSliceGrad.shape
+def _grad_shape(
+    shape: Spec, begin: Spec, end: Spec, strides: Spec, dy: Spec, **attrs: Any
+) -> Shape:
+    whole = shape_from(shape)
+    part = sliced_shape(whole, begin, end, strides, Masks.of(attrs))
+    merge_shapes(dy.shape, part, what="the shapes of dy and the slice")
+    return whole
+
+
+@op(
+    "input: T, begin: Index, end: Index, strides: Index, value: T -> output: T",
+    T=ANY,
+    Index=INDICES,
+    reads=_BOUNDS,
+)
+def TensorStridedSliceUpdate(
+    x: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    value: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Array:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    result = x.copy()
+    assign_slice(result, numpy_index(begin, end, strides, masks), value)
+    return result
+
+
+@TensorStridedSliceUpdate.shape
+def _update_shape(
+    x: Spec, begin: Spec, end: Spec, strides: Spec, value: Spec, **attrs: Any
+) -> Shape:
+    check_assignable(value.shape, sliced_shape(x.shape, begin, end, strides, Masks.of(attrs)))
+    return x.shape
