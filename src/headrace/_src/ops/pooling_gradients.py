@@ -1,0 +1,245 @@
+"""The gradients of pooling ops, and the gradients of those."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from headrace._src.opkit import Array, Op, Shape, Spec, dtypes, invalid, op, pools, windows
+from headrace._src.opkit.shapes import merge_shapes, shape_from
+from headrace._src.opkit.types import FLOATS, INDICES, REALS
+from headrace._src.opkit.windows import AnyPadding, Format2D, Format3D, Ints, Padding, Window
+
+_MAX_INPUTS = "orig_input: T, orig_output: T, grad: T"
+_V2_SIGNATURE = f"{_MAX_INPUTS}, ksize: int32, strides: int32 -> output: T"
+_ARGMAX_SIGNATURE = "input: T, grad: T, argmax: Targmax -> output: T"
+_AVERAGE_SIGNATURE = "orig_input_shape: int32, grad: T -> output: T"
+_MAX_TYPES = REALS.default(dtypes.float32)
+_MAX_3D_TYPES = (FLOATS - dtypes.float64).default(dtypes.float32)
+_TIE_DISTANCE = 1e-5
+
+
+def _ints(vector: Array) -> Ints:
+    return tuple(vector.ravel().tolist())
+
+
+@op(f"{_MAX_INPUTS} -> output: T", T=_MAX_TYPES, widen=True)
+def MaxPoolGrad(
+    x: Array,
+    y: Array,
+    grad: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: AnyPadding,
+    explicit_paddings: Ints = (),
+    data_format: Format2D = "NHWC",
+) -> Array:
+    """Each gradient goes to the first maximum of its window."""
+    window = pools.window_of(x.shape, ksize, strides, padding, explicit_paddings)
+    return pools.scattered(x.shape, pools.first_maxima(x, window)[1], grad)
+
+
+@op(
+    "orig_input: TInput, orig_output: TInput, grad: T -> output: T",
+    T=_MAX_3D_TYPES,
+    TInput=_MAX_3D_TYPES,
+    widen=True,
+)
+def MaxPool3DGrad(
+    x: Array,
+    y: Array,
+    grad: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    data_format: Format3D = "NDHWC",
+) -> Array:
+    """Unlike in two dimensions, every input at or very near the maximum gets the whole gradient."""
+    result = np.zeros(x.shape, grad.dtype)
+    for _, outputs, inputs in windows.overlaps(pools.window_of(x.shape, ksize, strides, padding)):
+        result[inputs] += grad[outputs] * (np.abs(x[inputs] - y[outputs]) < _TIE_DISTANCE)
+    return result
+
+
+def _at_first_match(x: Array, y: Array, grad: Array, window: Window) -> Array:
+    result = np.zeros(y.shape, grad.dtype)
+    for _, outputs, inputs in reversed(list(windows.overlaps(window))):
+        np.copyto(result[outputs], grad[inputs], where=x[inputs] == y[outputs])
+    return result
+
+
+@op(f"{_MAX_INPUTS} -> output: T", T=REALS)
+def MaxPoolGradGrad(
+    x: Array,
+    y: Array,
+    grad: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    data_format: Format2D = "NHWC",
+) -> Array:
+    """From each window of `grad`, the element where the input first has its maximum."""
+    return _at_first_match(x, y, grad, pools.window_of(x.shape, ksize, strides, padding))
+
+
+@op(f"{_MAX_INPUTS} -> output: T", T=REALS)
+def MaxPool3DGradGrad(
+    x: Array,
+    y: Array,
+    grad: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    data_format: Format3D = "NDHWC",
+) -> Array:
+    return _at_first_match(x, y, grad, pools.window_of(x.shape, ksize, strides, padding))
+
+
+def _check_forward(x: Spec, y: Spec, attrs: dict[str, Any]) -> Shape:
+    what = "the shapes of the given and of the pooled output"
+    return merge_shapes(y.shape, pools.pooled_shape(x, attrs), what=what)
+
+
+@MaxPoolGrad.shape
+@MaxPool3DGrad.shape
+def _gradient_shape(x: Spec, y: Spec, grad: Spec, **attrs: Any) -> Shape:
+    merge_shapes(grad.shape, _check_forward(x, y, attrs), what="gradient and output shapes")
+    return x.dims(len(attrs["ksize"]))
+
+
+@MaxPoolGradGrad.shape
+@MaxPool3DGradGrad.shape
+def _second_gradient_shape(x: Spec, y: Spec, grad: Spec, **attrs: Any) -> Shape:
+    merge_shapes(grad.shape, x.shape, what="gradient and input shapes")
+    return _check_forward(x, y, attrs)
+
+
+def _with_window_as_inputs(first: Op, is_like_input: bool, **options: Any) -> None:
+    @op(_V2_SIGNATURE, name=f"{first.name}V2", reads=["ksize", "strides"], **options)
+    def second(
+        x: Array,
+        y: Array,
+        grad: Array,
+        ksize: Array,
+        strides: Array,
+        *,
+        padding: Padding,
+        data_format: Format2D = "NHWC",
+    ) -> Array:
+        return first.kernel(x, y, grad, ksize=_ints(ksize), strides=_ints(strides), padding=padding)
+
+    @second.shape
+    def shape_rule(x: Spec, y: Spec, grad: Spec, ksize: Spec, strides: Spec, **attrs: Any) -> Shape:
+        assert first.shape_rule
+        if complete := pools.given_window(ksize, strides, attrs):
+            return first.shape_rule(x, y, grad, **complete)
+        return (x if is_like_input else y).dims(4)
+
+
+_with_window_as_inputs(MaxPoolGrad, True, T=_MAX_TYPES, widen=True)
+_with_window_as_inputs(MaxPoolGradGrad, False, T=REALS)
+
+
+def _positions_in_batch(shape: Ints, argmax: Array, include_batch: bool) -> Array:
+    image = math.prod(shape[1:])
+    starts = 0 if include_batch else np.arange(shape[0]).reshape(-1, 1, 1, 1) * image
+    positions = argmax.astype(np.int64) + starts
+    if (outside := (positions < 0) | (positions >= shape[0] * image)).any():
+        raise invalid(f"argmax must point into the input, got {argmax[outside][0]}")
+    return positions
+
+
+@op(_ARGMAX_SIGNATURE, T=REALS, Targmax=INDICES, widen=True)
+def MaxPoolGradWithArgmax(
+    x: Array,
+    grad: Array,
+    argmax: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    include_batch_in_index: bool = False,
+) -> Array:
+    positions = _positions_in_batch(x.shape, argmax, include_batch_in_index)
+    return pools.scattered(x.shape, positions, grad)
+
+
+@op(_ARGMAX_SIGNATURE, T=REALS, Targmax=INDICES)
+def MaxPoolGradGradWithArgmax(
+    x: Array,
+    grad: Array,
+    argmax: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    include_batch_in_index: bool = False,
+) -> Array:
+    return grad.take(_positions_in_batch(x.shape, argmax, include_batch_in_index))
+
+
+MaxPoolGradWithArgmax.shape(
+    lambda x, grad, argmax, **attrs: _gradient_shape(x, argmax, grad, **attrs)
+)
+MaxPoolGradGradWithArgmax.shape(
+    lambda x, grad, argmax, **attrs: _second_gradient_shape(x, argmax, grad, **attrs)
+)
+
+
+def _spread(shape: Ints, grad: Array, ksize: Ints, strides: Ints, padding: str) -> Array:
+    window = pools.window_of(shape, ksize, strides, padding)
+    shares = grad / pools.coverage(window).astype(grad.dtype)
+    for position, axis in enumerate(window, 1):
+        if axis.taps > 1 or axis.stride > 1:
+            sizes = (*shares.shape[:position], axis.size, *shares.shape[position + 1 :])
+            source, shares = shares.swapaxes(0, position), np.zeros(sizes, grad.dtype)
+            for _, outputs, inputs in windows.axis_overlaps(axis):
+                shares.swapaxes(0, position)[inputs] += source[outputs]
+    return shares
+
+
+@op(_AVERAGE_SIGNATURE, T=FLOATS, reads=["orig_input_shape"], widen=True)
+def AvgPoolGrad(
+    shape: Array,
+    grad: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    data_format: Format2D = "NHWC",
+) -> Array:
+    """Each gradient is shared equally among the inputs in its window."""
+    return _spread(_ints(shape), grad, ksize, strides, padding)
+
+
+@op(_AVERAGE_SIGNATURE, T=FLOATS, reads=["orig_input_shape"], widen=True)
+def AvgPool3DGrad(
+    shape: Array,
+    grad: Array,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: Padding,
+    data_format: Format3D = "NDHWC",
+) -> Array:
+    return _spread(_ints(shape), grad, ksize, strides, padding)
+
+
+@AvgPoolGrad.shape
+@AvgPool3DGrad.shape
+def _average_gradient_shape(shape: Spec, grad: Spec, **attrs: Any) -> Shape:
+    x = Spec(grad.dtype, shape_from(shape, "orig_input_shape"))
+    _check_forward(x, grad, attrs)
+    return x.dims(len(attrs["ksize"]))
+
+
+for _each in (MaxPool3DGrad, MaxPool3DGradGrad, AvgPool3DGrad):
+    _each.check(pools.check_3d)
+for _each in (MaxPoolGrad, MaxPoolGradGrad, AvgPoolGrad):
+    _each.check(pools.check_2d)
+MaxPoolGradWithArgmax.check(pools.check_2d)
+MaxPoolGradGradWithArgmax.check(pools.check_2d)

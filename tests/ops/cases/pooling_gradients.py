@@ -1,0 +1,105 @@
+import numpy as np
+
+from headrace._src.base import dtypes
+from tests.ops.table import Case, Rejects, rand, values
+
+ONE = {"only": [dtypes.float32]}
+XLA = ONE | {"xla": True}
+SAME = {"ksize": [1, 3, 2, 1], "strides": [1, 2, 1, 1], "padding": "SAME"}
+VALID = SAME | {"padding": "VALID"}
+EXPLICIT = SAME | {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 2, 0, 0, 1, 0, 0]}
+FIRST = {"ksize": [1, 1, 3, 2], "strides": [1, 1, 2, 1], "padding": "SAME", "data_format": "NCHW"}
+DEPTH = {"ksize": [1, 1, 1, 2], "strides": [1, 1, 1, 2], "padding": "VALID"}
+VOLUME = {"ksize": [1, 2, 3, 2, 1], "strides": [1, 1, 2, 2, 1], "padding": "SAME"}
+INPUT, OUTPUT = (2, 5, 4, 2), (2, 3, 4, 2)
+VOLUME_INPUT, VOLUME_OUTPUT = (2, 3, 4, 3, 2), (2, 3, 2, 2, 2)
+ARGMAX = np.int64(np.arange(48).reshape(OUTPUT) * 7 % 40)
+
+
+def tied(shape):
+    """Zeros and ones, so that most windows have several maxima."""
+    return values(np.random.default_rng(0).integers(0, 2, shape))
+
+
+def ones(shape):
+    return values(np.ones(shape))
+
+
+def gathered(tf, x, grad, argmax, **attrs):
+    return tf.gather(tf.reshape(grad, [2, -1]), argmax, batch_dims=1)
+
+
+CASES = [
+    Case("MaxPoolGrad", tied(INPUT), ones(OUTPUT), rand(*OUTPUT), **SAME),
+    Case("MaxPoolGrad", rand(*INPUT), rand(2, 2, 3, 2), rand(2, 2, 3, 2), **VALID, **ONE),
+    Case("MaxPoolGrad", rand(*INPUT), rand(*OUTPUT), rand(*OUTPUT), **EXPLICIT, **ONE),
+    Case("MaxPoolGrad", rand(2, 2, 5, 4), rand(2, 2, 3, 4), rand(2, 2, 3, 4), **FIRST, **XLA),
+    Case("MaxPoolGrad", rand(*INPUT), rand(2, 5, 4, 1), rand(2, 5, 4, 1), **DEPTH, **XLA),
+    Case("MaxPoolGrad", rand(0, 5, 4, 2), rand(0, 3, 4, 2), rand(0, 3, 4, 2), **SAME, **ONE),
+    Rejects("MaxPoolGrad", rand(*INPUT), rand(*OUTPUT), rand(*INPUT), **SAME, match="shapes"),
+    Case(
+        "MaxPoolGradV2",
+        tied(INPUT),
+        ones(OUTPUT),
+        rand(*OUTPUT),
+        [1, 3, 2, 1],
+        [1, 2, 1, 1],
+        padding="SAME",
+    ),
+    Case("MaxPoolGradGrad", tied(INPUT), ones(OUTPUT), rand(*INPUT), **SAME),
+    Rejects("MaxPoolGradGrad", rand(*INPUT), rand(*OUTPUT), rand(*OUTPUT), **SAME, match="shapes"),
+    Case(
+        "MaxPoolGradGradV2",
+        tied(INPUT),
+        ones(OUTPUT),
+        rand(*INPUT),
+        [1, 3, 2, 1],
+        [1, 2, 1, 1],
+        padding="SAME",
+    ),
+    Case(
+        "MaxPool3DGrad",
+        np.float32(np.arange(144).reshape(VOLUME_INPUT) % 5 * 4e-6),
+        np.full(VOLUME_OUTPUT, 16e-6, np.float32),
+        rand(*VOLUME_OUTPUT),
+        **VOLUME,
+        **ONE,
+    ),
+    Case(
+        "MaxPool3DGradGrad", tied(VOLUME_INPUT), ones(VOLUME_OUTPUT), rand(*VOLUME_INPUT), **VOLUME
+    ),
+    Case("MaxPoolGradWithArgmax", rand(*INPUT), rand(*OUTPUT), ARGMAX, **SAME),
+    Case(
+        "MaxPoolGradWithArgmax",
+        rand(*INPUT),
+        rand(*OUTPUT),
+        ARGMAX + np.reshape([0, 40], (2, 1, 1, 1)),
+        include_batch_in_index=True,
+        **SAME,
+        **ONE,
+    ),
+    Rejects(
+        "MaxPoolGradWithArgmax",
+        rand(*INPUT),
+        rand(*OUTPUT),
+        ARGMAX - 1,
+        **SAME,
+        match="point into",
+        error="InvalidArgumentError",
+    ),
+    Case(
+        "MaxPoolGradGradWithArgmax",
+        rand(*INPUT),
+        rand(*INPUT),
+        ARGMAX,
+        **SAME,
+        oracle=gathered,
+        **ONE,
+    ),
+    Case("AvgPoolGrad", INPUT, rand(*OUTPUT), **SAME),
+    Case("AvgPoolGrad", INPUT, rand(2, 2, 3, 2), **VALID, **ONE),
+    Case("AvgPoolGrad", (2, 2, 5, 4), rand(2, 2, 3, 4), **FIRST, **XLA),
+    Case("AvgPoolGrad", (0, 5, 4, 2), rand(0, 3, 4, 2), **SAME, **ONE),
+    Rejects("AvgPoolGrad", INPUT, rand(*INPUT), **SAME, match="shapes"),
+    Case("AvgPool3DGrad", VOLUME_INPUT, rand(*VOLUME_OUTPUT), **VOLUME),
+]
