@@ -15,7 +15,7 @@ def flat(nested):
 
 
 def trace(case, arrays):
-    """The row as a function, its one node, and its arguments. Inputs that it reads are constants."""
+    """The row as a function, its one node, and its arguments. What it reads is constant."""
     builder, arguments, inputs = Builder(), [], []
 
     def value(array, is_read):

@@ -83,7 +83,7 @@ def test_definition_is_tensorflows(name):
 
 
 def test_every_op_has_a_row():
-    kinds = (table.Case, table.Scenario)
+    kinds = (table.Case, table.Rejects, table.Scenario)
     covered = {name for kind in kinds for _, row in table.rows(kind) for name in row.ops}
     assert sorted(set(NAMES) - covered) == []
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from headrace._src.base.errors import exhausted
 
 TENSOR_BYTES = 1 << 35
-FUNCTION_DEPTH = 64  # Calls, branches and loops inside one another.
+NODE_COUNT = 2_000_000  # In one function, once its calls are inlined.
+FUNCTION_DEPTH = 48  # Calls, branches and loops inside one another.
 
 
 def check_tensor_size(shape: Iterable[int], item_bytes: int) -> None:

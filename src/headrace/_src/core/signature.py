@@ -11,6 +11,7 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core.spec import Shape
+from headrace._src.core.weights import Weight
 
 REQUIRED: Any = object()
 
@@ -82,6 +83,7 @@ _KINDS: dict[Any, str] = {
     Shape: "shape",
     Array: "tensor",
     Body: "func",
+    Weight: "weight",
 }
 _ARGUMENT = re.compile(r"\s*(\w+): (Ref\()?(?:(\w+) \* )?(\w+)\)?\s*")
 _LONGEST_LIST = 1 << 20

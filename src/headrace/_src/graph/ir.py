@@ -1,7 +1,7 @@
 """The one graph IR: nodes, the values between them, and functions."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from headrace._src.base.dtypes import Array, DType
@@ -10,6 +10,9 @@ from headrace._src.core.op import Op
 from headrace._src.core.operators import Operators
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
+
+SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
+MERGES = ("Merge", "RefMerge")
 
 
 class Value(Spec, Operators):
@@ -69,10 +72,22 @@ class Node:
 
     def functions(self) -> Iterator["Function"]:
         """The functions among the attributes."""
-        for value in self.attrs.values():
+        for value in self.attrs.values() if self.op.takes_context else ():
             for member in value if isinstance(value, tuple) else (value,):
                 if isinstance(member, Function):
                     yield member
+
+    def map_functions(self, change: Callable[["Function"], Any]) -> dict[str, Any]:
+        """The attributes, with `change` of each function in its place."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Function) else value
+
+        if not self.op.takes_context:
+            return self.attrs
+        return {name: changed(value) for name, value in self.attrs.items()}
 
     def sources(self) -> list["Node"]:
         """The nodes that must run first."""
@@ -132,6 +147,11 @@ class Function:
             lines.append(f"  {outputs} = {node.op.name}({inputs})  # {node.name}")
         lines.append(f"  return {', '.join(names[value] for value in self.results)}")
         return "\n".join(lines)
+
+
+def has_dead_values(function: Function) -> bool:
+    """Whether TF1 branches remain, so that a value may be dead and control edges matter."""
+    return any(node.op.name in SWITCHES or node.op.name in MERGES for node in function.nodes)
 
 
 def is_stateful(node: Node) -> bool:

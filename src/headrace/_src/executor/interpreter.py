@@ -1,0 +1,140 @@
+"""Runs a function's nodes in order on their NumPy kernels."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import invalid
+from headrace._src.core.context import Context
+from headrace._src.core.op import KERNEL_FAULTS, check_sizes
+from headrace._src.core.signature import Body
+from headrace._src.core.spec import Spec
+from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_dead_values
+from headrace._src.opkit.branching import chosen_branch
+
+# Gives the callable for one of a node's function attributes.
+Binder = Callable[[Node, Function], Body]
+
+_REMEMBERED_SHAPES = 256
+_DEAD: Any = object()
+
+
+def _getter(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+
+def _checker(node: Node) -> Callable[[Sequence[Array]], None] | None:
+    """Runs the shape rule on inputs that it has not passed yet. None if it has seen all it needs."""
+    read = [p for p in node.op.read_positions(node.attrs) if node.inputs[p].constant is None]
+    if not node.fault and not read and all(value.is_static for value in node.inputs):
+        check_sizes(node.outputs)
+        return None
+    if not node.fault and any(node.functions()) and node.op.name not in ("Case", "StatelessCase"):
+        return None  # The nodes inside check their own inputs.
+    passed: set[tuple[Any, ...]] = set()
+    holds_objects = any(node.inputs[position].dtype is dtypes.string for position in read)
+
+    def check(arrays: Sequence[Array]) -> None:
+        key: tuple[Any, ...] = tuple([array.shape for array in arrays])
+        for position in read:
+            array = arrays[position]
+            key += (tuple(array.flat) if holds_objects else array.tobytes(),)
+        if key not in passed:
+            node.op.validate(arrays, node.attrs)
+            if len(passed) >= _REMEMBERED_SHAPES:
+                passed.clear()
+            passed.add(key)
+
+    return check
+
+
+class Interpreter:
+    """A function as a `Body`. The caller silences NumPy's warnings."""
+
+    def __init__(self, function: Function, bind: Binder) -> None:
+        self._has_dead_values = has_dead_values(function)
+        slots = {value: slot for slot, value in enumerate(function.parameters)}
+        self._blank: list[Any] = []
+        nodes = []
+        for node in function.nodes:
+            is_preset = node.op.name == "Const" and not node.controls and not node.fault
+            for value in node.outputs:
+                slots[value] = len(slots)
+                self._blank.append(value.constant if is_preset else None)
+            if not is_preset:
+                nodes.append(node)
+        self._results = _getter([slots[value] for value in function.results])
+        self._names = [value.node.name if value.node else "" for value in function.results]
+        live: set[Value] = set(function.results)
+        self._steps = []
+        for node in reversed(nodes):
+            last_uses = {value for value in (*node.inputs, *node.outputs) if value not in live}
+            live.update(node.inputs)
+            first = slots[node.outputs[0]] if node.outputs else 0
+            self._steps.append(
+                (
+                    node,
+                    _getter([slots[value] for value in node.inputs]),
+                    _checker(node),
+                    node.op.bind(node.map_functions(functools.partial(bind, node))),
+                    node.op.takes_context,
+                    slice(first, first + len(node.outputs)),
+                    [slots[value] for value in last_uses if value.constant is None],
+                )
+            )
+        self._steps.reverse()
+
+    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+        values = [*arguments, *self._blank]
+        dead: set[Node] | None = set() if self._has_dead_values else None
+        is_plain = dead is None and context.deadline is None
+        try:
+            for node, gather, check, run, takes_context, outputs, finished in self._steps:
+                arrays = gather(values)
+                if not is_plain:
+                    context.remaining()
+                    if dead is not None and (routed := _route(node, arrays, dead)) is not None:
+                        values[outputs] = routed
+                        continue
+                if check:
+                    check(arrays)
+                if takes_context:
+                    values[outputs] = run(*arrays, context=context.at(node.name))
+                else:
+                    values[outputs] = run(*arrays)
+                for slot in finished:
+                    values[slot] = None
+        except KERNEL_FAULTS as fault:
+            pairs = zip(node.inputs, arrays, strict=True)
+            specs = [Spec(value.dtype, np.shape(array)) for value, array in pairs]
+            raise node.op.explain(fault, specs, node.attrs, node.name) from None
+        results = list(self._results(values))
+        for name, result in zip(self._names, results, strict=True) if dead is not None else ():
+            if result is _DEAD:
+                raise invalid(f'the node "{name}" has no value: it is on a branch not taken')
+        return results
+
+
+def _route(node: Node, arrays: Sequence[Any], dead: set[Node]) -> list[Any] | None:
+    """The outputs of a Switch, a Merge or a dead node; None for a node that has to compute."""
+    if node.op.name in MERGES:
+        for index, array in enumerate(arrays):
+            if array is not _DEAD:
+                return [array, np.array(index, np.int32)]
+    elif node.op.name == "ControlTrigger":
+        return []
+    elif dead.isdisjoint(node.controls) and not any(array is _DEAD for array in arrays):
+        if node.op.name not in SWITCHES:
+            return None
+        node.op.validate(arrays, node.attrs)
+        port = chosen_branch(arrays[1], len(node.outputs))
+        return [arrays[0] if index == port else _DEAD for index in range(len(node.outputs))]
+    dead.add(node)
+    return [_DEAD] * len(node.outputs)

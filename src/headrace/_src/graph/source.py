@@ -1,0 +1,116 @@
+"""A GraphDef from which functions are cut."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import DType
+from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.core.spec import Shape, Spec
+from headrace._src.formats.tensors import to_shape
+from headrace._src.graph.importer import (
+    PLACEHOLDERS,
+    Converter,
+    Library,
+    find_op,
+    index_nodes,
+    refuse_missing,
+    source_name,
+    tensor_key,
+)
+from headrace._src.graph.ir import Function, Value
+from headrace._src.graph.order import reachable
+
+GRAPH_VERSION = 2474  # What TensorFlow 2.22 writes.
+
+
+class GraphSource:
+    def __init__(self, graph_def: Any) -> None:
+        versions = graph_def.versions
+        if versions.min_consumer > GRAPH_VERSION or GRAPH_VERSION in versions.bad_consumers:
+            raise invalid(
+                f"the graph needs a reader of version {versions.min_consumer} or later, "
+                f"and this one is version {GRAPH_VERSION}"
+            )
+        self.nodes = index_nodes(graph_def.node)
+        self.library = Library(graph_def.library.function, versions.producer)
+
+    def node(self, name: str) -> Any:
+        if name not in self.nodes:
+            close = difflib.get_close_matches(name, self.nodes, 5)
+            hint = f"; the closest names are {', '.join(close)}" if close else ""
+            raise invalid(f"the graph has no node named {name!r}{hint}")
+        return self.nodes[name]
+
+    def needed(self, feeds: Sequence[str], roots: Sequence[str]) -> list[Any]:
+        """The NodeDefs behind `roots`, in the file's order. A root may be `^node`."""
+        fed = set(map(tensor_key, feeds))
+        fed_nodes = {name for name, _ in fed}
+
+        def is_cut(text: str) -> bool:
+            if (name := source_name(text)) not in fed_nodes:
+                return False
+            if text.startswith("^"):
+                return self.nodes[name].op in PLACEHOLDERS
+            return tensor_key(text) in fed
+
+        def sources(name: str) -> list[str]:
+            return [source_name(text) for text in self.node(name).input if not is_cut(text)]
+
+        found = reachable([source_name(text) for text in roots if not is_cut(text)], sources)
+        return [node_def for name, node_def in self.nodes.items() if name in found]
+
+    def extract(
+        self, feeds: Mapping[str, Spec], fetches: Sequence[str], targets: Sequence[str] = ()
+    ) -> Function:
+        """The function from `feeds` to `fetches`, which also runs the nodes in `targets`."""
+        roots = [*fetches, *(f"^{source_name(name)}" for name in targets)]
+        node_defs = self.needed(list(feeds), roots)
+        refuse_missing(self.library.missing_ops(node_defs))
+        converter = Converter(self.library, {})
+        converter.feeds = {tensor_key(name): Value(spec) for name, spec in feeds.items()}
+        if len(converter.feeds) < len(feeds):
+            raise invalid(f"one tensor is fed twice, among {', '.join(feeds)}")
+        converter.add_all(node_defs)
+        results = [converter.dereferenced(converter.lookup(name)[0]) for name in fetches]
+        return Function("graph", list(converter.feeds.values()), converter.nodes, results)
+
+    def output_dtypes(self, node_def: Any) -> list[DType] | None:
+        """The dtypes of a node's outputs, or None if neither its op nor its attributes say."""
+        if node_def.op in self.library.definitions or find_op(node_def.op):
+            op, attrs = Converter(self.library, {}).op_and_attrs(node_def)
+            return [dtype for each in op.signature.outputs for dtype in each.declared(attrs)]
+        for name in ("output_types", "component_types", "Tout"):
+            if name in node_def.attr and node_def.attr[name].list.type:
+                return list(map(dtypes.from_number, node_def.attr[name].list.type))
+        return None
+
+    def feed_spec(self, name: str) -> Spec:
+        """What may be fed for a tensor. Only a declared shape binds it; an inferred one does not."""
+        node_name, index = tensor_key(name)
+        node_def = self.node(node_name)
+        found = self.output_dtypes(node_def)
+        if found is None:
+            return Spec(self._dtype_from_consumers(name), None)
+        if index >= len(found):
+            raise invalid(f"the node {node_name!r} has {len(found)} outputs, so no output {index}")
+        shape: Shape = None
+        if node_def.op in PLACEHOLDERS:
+            shape = Converter(self.library, {}).op_and_attrs(node_def)[1]["shape"]
+        elif node_def.op.startswith("IteratorGetNext") and "output_shapes" in node_def.attr:
+            shapes = node_def.attr["output_shapes"].list.shape
+            shape = to_shape(shapes[index]) if index < len(shapes) else None
+        return Spec(found[index], shape)
+
+    def _dtype_from_consumers(self, name: str) -> DType:
+        key = tensor_key(name)
+        for node_def in self.nodes.values():
+            for position, text in enumerate(node_def.input):
+                is_use = source_name(text) == key[0] and text[0] != "^" and tensor_key(text) == key
+                if is_use and (node_def.op in self.library.definitions or find_op(node_def.op)):
+                    op, attrs = Converter(self.library, {}).op_and_attrs(node_def)
+                    for dtype in op.input_dtypes(attrs)[position : position + 1]:
+                        return dtype
+        op_name = self.nodes[key[0]].op
+        raise unimplemented(f"the dtype of {name!r} is unknown, as Headrace lacks the op {op_name}")

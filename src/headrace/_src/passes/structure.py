@@ -1,0 +1,31 @@
+"""Raises TF1 control flow to While, If and Case, in a function and in all that it calls."""
+
+from headrace._src.base import limits
+from headrace._src.base.errors import exhausted
+from headrace._src.graph.ir import Function, has_dead_values
+from headrace._src.passes.raise_branches import raise_branches
+from headrace._src.passes.raise_loops import ENTERS, raise_loops
+from headrace._src.passes.surgery import cut_out
+
+
+def structured(function: Function) -> Function:
+    done: dict[Function, Function] = {}
+
+    def visit(original: Function, depth: int) -> Function:
+        if original in done:
+            return done[original]
+        if depth > limits.FUNCTION_DEPTH:
+            raise exhausted(f"calls, branches and loops nest over {limits.FUNCTION_DEPTH} deep")
+        function = original
+        if has_dead_values(function) or any(any(node.functions()) for node in function.nodes):
+            function = cut_out(function.name, function.parameters, function.nodes, function.results)
+            if any(node.op.name in ENTERS for node in function.nodes):
+                function = raise_loops(function)
+            if has_dead_values(function):
+                function = raise_branches(function)
+            for node in function.nodes:
+                node.attrs = node.map_functions(lambda inner: visit(inner, depth + 1))
+        done[original] = function
+        return function
+
+    return visit(function, 0)
