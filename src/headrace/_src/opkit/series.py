@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import unimplemented
 
-EULER_GAMMA = float(np.euler_gamma)
+# B2, B4 and so on.
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
+_MOST_TERMS = 20_000
 
 
 def in_double(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -49,3 +53,22 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
 def from_libm(function: Callable[[float], float], x: Array) -> Array:
     """A function of the `math` module, applied to a float64 vector."""
     return np.fromiter(map(function, x.tolist()), np.float64, x.size)
+
+
+def continued_fraction(first: Array, term: Callable[[int], tuple[Any, Any]]) -> Array:
+    """first + a(1) / (b(1) + a(2) / (b(2) + ...)), where `term(n)` gives a(n) and b(n)."""
+    # Lentz's method: each term multiplies the result by a factor that tends to 1.
+    result, upper, lower = first, first, np.zeros_like(first)
+    is_open = np.ones(first.shape, bool)
+    for n in range(1, _MOST_TERMS):
+        numerator, denominator = term(n)
+        upper = denominator + numerator / upper
+        lower = denominator + numerator * lower
+        upper[upper == 0] = lower[lower == 0] = 1e-150
+        lower = 1 / lower
+        factor = upper * lower
+        result = np.where(is_open, result * factor, result)
+        is_open &= np.abs(factor - 1) > 4e-16
+        if not is_open.any():
+            return result
+    raise unimplemented(f"the arguments are too large: {_MOST_TERMS} terms did not converge")

@@ -70,7 +70,7 @@ def _saturates(size: int) -> bool:
     C++ leaves this open. TensorFlow on x86 clips in its vector loop and wraps in its scalar one,
     so images are clipped and short tensors are wrapped.
     """
-    return size >= 16
+    return size >= 32
 
 
 def _like_x86(x: Array, signed: type[np.signedinteger[Any]]) -> Array:

@@ -1,0 +1,273 @@
+"""Reductions over groups of rows: sorted groups, unsorted ones, and rows picked by index."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base import limits
+from headrace._src.opkit import Array, Dimension, Shape, Spec, Types, dtypes, invalid, op
+from headrace._src.opkit.reducing import divide_toward_zero
+from headrace._src.opkit.shapes import merge, merge_shapes
+from headrace._src.opkit.types import FLOATS, INDEX_32, INDICES, NUMBERS, REALS
+
+_REDUCTIONS: dict[str, tuple[np.ufunc, Types]] = {
+    "Sum": (np.add, NUMBERS),
+    "Prod": (np.multiply, NUMBERS),
+    "Max": (np.maximum, REALS),
+    "Min": (np.minimum, REALS),
+}
+_Scale = Callable[[Array], Array] | None  # From a segment's length to its divisor.
+
+
+def _runs(ids: Array) -> tuple[Array, Array]:
+    """The start and the length of each run of equal ids."""
+    is_edge = np.ones(ids.size + 1, bool)
+    np.not_equal(ids[1:], ids[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    return edges[:-1], edges[1:] - edges[:-1]
+
+
+def _reduce_runs(
+    combine: np.ufunc, data: Array, rows: Array | None, starts: Array, lengths: Array
+) -> Array:
+    """One result for each run of the given rows of data, or of all its rows."""
+    width = math.prod(data.shape[1:])
+    if width < 8 or len(starts) * width < 4096:
+        picked = data if rows is None else data.take(rows, 0)
+        return combine.reduceat(picked, starts, 0, data.dtype)
+    # `reduceat` pays for each column of each run. Runs of one length reduce as one block.
+    result = np.empty((len(starts), *data.shape[1:]), data.dtype)
+    for length in np.unique(lengths).tolist():
+        chosen = (lengths == length).nonzero()[0]
+        block = starts[chosen] + np.arange(length)[:, None]
+        picked = data.take(block if rows is None else rows[block], 0)
+        result[chosen] = combine.reduce(picked, 0, data.dtype)
+    return result
+
+
+def _per_row(values: Array, like: Array) -> Array:
+    return values.astype(like.dtype).reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _reduce_sorted(
+    combine: np.ufunc,
+    data: Array,
+    ids: Array,
+    count: int,
+    *,
+    rows: Array | None = None,
+    scale: _Scale = None,
+    empty: Any = 0,
+) -> Array:
+    """`count` segments, from ids that are in order and in range."""
+    shape = (count, *data.shape[1:])
+    limits.check_tensor_size(shape, data.itemsize)
+    if not ids.size or 0 in shape:
+        return np.full(shape, empty, data.dtype)
+    starts, lengths = _runs(ids)
+    reduced = _reduce_runs(combine, data, rows, starts, lengths)
+    if scale:
+        divide = divide_toward_zero if data.dtype.kind in "iu" else np.divide
+        reduced = divide(reduced, _per_row(scale(lengths), reduced))
+    if len(starts) == count:
+        return reduced
+    result = np.full(shape, empty, data.dtype)
+    result[ids[starts]] = reduced
+    return result
+
+
+def _sorting_order(ids: Array, count: int) -> Array:
+    # NumPy sorts 16-bit keys by radix, in linear time.
+    return (ids.astype(np.uint16) if count <= 1 << 16 else ids).argsort(kind="stable")
+
+
+def _count_sorted(ids: Array) -> int:
+    """The count of segments that these ids imply."""
+    if not ids.size:
+        return 0
+    if (ids[1:] < ids[:-1]).any():
+        raise invalid("segment ids must not decrease")
+    if ids[0] < 0:
+        raise invalid(f"segment ids must not be negative, got {ids[0]}")
+    return int(ids[-1]) + 1
+
+
+def _check_range(indices: Array, count: int, what: str) -> None:
+    if indices.size and not (indices.min() >= 0 and indices.max() < count):
+        culprit = indices[(indices < 0) | (indices >= count)][0]
+        raise invalid(f"{what} must be in [0, {count}), got {culprit}")
+
+
+def _count_from(count: Spec, what: str = "num_segments") -> Dimension:
+    if (value := count.scalar(what)) is not None and value < 0:
+        raise invalid(f"{what} must not be negative, got {value}")
+    return value
+
+
+def _with_rows(count: Dimension, data: Spec) -> Shape:
+    shape = data.at_least(1, "the data")
+    return shape and (count, *shape[1:])
+
+
+def _sorted_shape(data: Spec, ids: Spec) -> Shape:
+    (count,) = ids.dims(1, "segment_ids")
+    merge(count, data.shape[0] if data.shape else None, "the counts of ids and of rows")
+    return _with_rows(None, data)
+
+
+def _sorted(name: str, combine: np.ufunc, types: Types, scale: _Scale = None) -> None:
+    def kernel(data: Array, ids: Array) -> Array:
+        empty = combine.identity or 0
+        return _reduce_sorted(combine, data, ids, _count_sorted(ids), scale=scale, empty=empty)
+
+    signature = "data: T, segment_ids: Tindices -> output: T"
+    op(signature, name=name, widen=True, T=types, Tindices=INDICES)(kernel).shape(_sorted_shape)
+
+
+def _unsorted_shape(data: Spec, ids: Spec, count: Spec) -> Shape:
+    rows = _count_from(count)
+    if data.shape is None or ids.shape is None:
+        return None
+    leading = data.shape[: len(ids.shape)]
+    merge_shapes(leading, ids.shape, what="the shape of the ids and the data's first dimensions")
+    return (rows, *data.shape[len(ids.shape) :])
+
+
+def _starting_value(combine: np.ufunc, held: np.dtype[Any]) -> Any:
+    if combine.identity is not None:
+        return combine.identity
+    bounds: Any
+    if held.isbuiltin != 1:
+        import ml_dtypes
+
+        bounds = ml_dtypes.finfo(held)
+    else:
+        bounds = np.finfo(held) if held.kind == "f" else np.iinfo(held)
+    return bounds.min if combine is np.maximum else bounds.max
+
+
+def _unsorted(name: str, combine: np.ufunc, types: Types, *, drops_large_ids: bool) -> None:
+    def kernel(data: Array, ids: Array, num_segments: Array, *, T: dtypes.DType) -> Array:
+        count, row_shape = num_segments.item(), data.shape[ids.ndim :]
+        start = data.dtype.type(_starting_value(combine, dtypes.numpy_dtype(T)))
+        data, ids = data.reshape(ids.size, *row_shape), ids.ravel()
+        if not data.size:
+            return np.full((count, *row_shape), start)
+        kept = (ids >= 0) & (ids < count) if drops_large_ids else ids >= 0
+        if not kept.all():
+            data, ids = data[kept], ids[kept]
+        _check_range(ids, count, "segment ids")
+        if not row_shape:  # Only on vectors is `ufunc.at` quick.
+            result = np.full(count, start)
+            combine.at(result, ids, data)
+            return result
+        order = _sorting_order(ids, count)
+        result = _reduce_sorted(combine, data, ids[order], count, rows=order, empty=start)
+        # A maximum starts from the least finite number, so it is never minus infinity.
+        return combine(result, start) if combine.identity is None else result
+
+    op(
+        "data: T, segment_ids: Tindices, num_segments: Tnumsegments -> output: T",
+        name=name,
+        reads=["num_segments"],
+        widen=True,
+        T=types,
+        Tindices=INDICES | dtypes.int16,
+        Tnumsegments=INDEX_32,
+    )(kernel).shape(_unsorted_shape)
+
+
+_sorted("SegmentMean", np.add, NUMBERS, lambda lengths: lengths)
+for _name, (_combine, _types) in _REDUCTIONS.items():
+    _sorted(f"Segment{_name}", _combine, _types)
+    _unsorted(f"UnsortedSegment{_name}", _combine, _types, drops_large_ids=False)
+    # TensorFlow runs these only through XLA, whose scatter passes over ids out of range.
+    _unsorted(f"Segment{_name}V2", _combine, _types, drops_large_ids=True)
+
+
+def _sparse_shape(data: Spec, indices: Spec, ids: Spec, *count: Spec) -> Shape:
+    merge(*indices.dims(1, "indices"), *ids.dims(1, "segment_ids"), "the counts of indices and ids")
+    return _with_rows(_count_from(*count) if count else None, data)
+
+
+def _sparse(name: str, types: Types, scale: _Scale) -> None:
+    def kernel(data: Array, indices: Array, ids: Array, *num_segments: Array) -> Array:
+        needed = _count_sorted(ids)
+        count = num_segments[0].item() if num_segments else needed
+        if needed > count:
+            raise invalid(f"segment ids must be in [0, {count}), got {needed - 1}")
+        _check_range(indices, len(data), "indices")
+        if data.itemsize == 2 and data.dtype.kind not in "iu":
+            # Only the picked rows are widened: the data may be a whole table of embeddings.
+            picked = data.take(indices, 0).astype(np.float32)
+            return _reduce_sorted(np.add, picked, ids, count, scale=scale)
+        return _reduce_sorted(np.add, data, ids, count, rows=indices, scale=scale)
+
+    inputs = "data: T, indices: Tidx, segment_ids: Tsegmentids"
+    shared: dict[str, Any] = {"T": types, "Tidx": INDEX_32, "Tsegmentids": INDEX_32}
+    shared["hints"] = {"sparse_gradient": False}
+    op(f"{inputs} -> output: T", name=name, **shared)(kernel).shape(_sparse_shape)
+    op(
+        f"{inputs}, num_segments: Tnumsegments -> output: T",
+        name=f"{name}WithNumSegments",
+        reads=["num_segments"],
+        Tnumsegments=INDEX_32,
+        **shared,
+    )(kernel).shape(_sparse_shape)
+
+
+def _spread_back(
+    grad: Array, indices: Array, ids: Array, count: int, scale: _Scale
+) -> tuple[Array, Array]:
+    """The gradient for each distinct index, and those indices in order."""
+    _check_range(indices, count, "indices")
+    _check_range(ids, len(grad), "segment ids")
+    if scale and ids.size:
+        grad = grad / _per_row(scale(np.maximum(np.bincount(ids, minlength=len(grad)), 1)), grad)
+    order = _sorting_order(indices, count)
+    in_order = indices[order]
+    starts, lengths = _runs(in_order)
+    return _reduce_runs(np.add, grad, ids[order], starts, lengths), in_order[starts]
+
+
+def _compact_gradient_shape(*inputs: Spec) -> tuple[Shape, Shape]:
+    shape = _sparse_shape(*inputs)
+    return shape and (None, *shape[1:]), (None,)
+
+
+def _sparse_gradients(name: str, scale: _Scale) -> None:
+    def compact(grad: Array, indices: Array, ids: Array, count: Array) -> tuple[Array, Array]:
+        return _spread_back(grad, indices, ids, count.item(), scale)
+
+    def dense(grad: Array, indices: Array, ids: Array, count: Array) -> Array:
+        sums, distinct = compact(grad, indices, ids, count)
+        result = np.zeros((count.item(), *grad.shape[1:]), grad.dtype)
+        result[distinct] = sums
+        return result
+
+    inputs = "grad: T, indices: Tidx, segment_ids: Tsegmentids"
+    shared: dict[str, Any] = {"T": FLOATS, "Tidx": INDEX_32, "Tsegmentids": INDEX_32, "widen": True}
+    op(
+        f"{inputs}, output_dim0: int32 -> output: T",
+        name=f"{name}Grad",
+        reads=["output_dim0"],
+        **shared,
+    )(dense).shape(_sparse_shape)
+    op(
+        f"{inputs}, dense_output_dim0: int32 -> output: T, sorted_unique_indices: Tidx",
+        name=f"{name}GradV2",
+        reads=["dense_output_dim0"],
+        **shared,
+    )(compact).shape(_compact_gradient_shape)
+
+
+_SPARSE_REDUCTIONS: dict[str, tuple[Types, _Scale]] = {
+    "SparseSegmentSum": (REALS, None),
+    "SparseSegmentMean": (FLOATS, lambda lengths: lengths),
+    "SparseSegmentSqrtN": (FLOATS, np.sqrt),
+}
+for _name, (_types, _scale) in _SPARSE_REDUCTIONS.items():
+    _sparse(_name, _types, _scale)
+    _sparse_gradients(_name, _scale)
