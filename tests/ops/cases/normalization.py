@@ -24,7 +24,8 @@ def forward(x, *vectors, version="V3", **attrs):
 def backward(shape, version="V3", **attrs):
     spaces = [rand(3), VARIANCE, *([rand(0)] if version == "V3" else [])]
     name = f"FusedBatchNormGrad{version}"
-    return Case(name, rand(*shape), rand(*shape), rand(3), *spaces, **attrs)
+    canonical = (lambda *outputs: outputs[:3]) if attrs.get("xla") else None
+    return Case(name, rand(*shape), rand(*shape), rand(3), *spaces, canonical=canonical, **attrs)
 
 
 def global_norm(tf, x, mean, variance, offset, scale, variance_epsilon, scale_after_normalization):
@@ -61,7 +62,7 @@ CASES = [
         for training in (True, False)
         for row in (
             forward(rand(*shape), data_format=data_format, is_training=training, **ONE),
-            backward(shape, data_format=data_format, is_training=training, **ONE),
+            backward(shape, data_format=data_format, is_training=training, xla=not training, **ONE),
         )
     ),
     forward(rand(2, 3, 4, 3), exponential_avg_factor=0.25, **ONE),

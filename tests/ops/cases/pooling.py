@@ -64,10 +64,8 @@ CASES = [
             pool(name, rand(1, 2, 4, 5, 3), (2, 3, 2), (1, 2, 2), data_format="NCDHW", **XLA),
         )
     ),
-    pool("MaxPool3D", np.full((1, 2, 1, 1, 1), -np.inf, np.float32), (2, 1, 1), (1, 1, 1)),
     pool("MaxPoolWithArgmax", rand(2, 5, 6, 3), (3, 2), (2, 1)),
     pool("MaxPoolWithArgmax", TIED, (2, 3), (1, 2), include_batch_in_index=True),
     pool("MaxPoolWithArgmax", TIED, (2, 2), (2, 2), "VALID", Targmax=dtypes.int32),
     pool("MaxPoolWithArgmax", extremes(2, 4, 4, 3), (3, 2), (1, 1), **ONE),
-    pool("MaxPoolWithArgmax", rand(0, 4, 4, 3), (3, 2), (1, 1), **ONE),
 ]

@@ -193,7 +193,7 @@ def patches(x: Array, window: Window) -> Array:
 
 
 def axis_overlaps(axis: Axis) -> Iterator[tuple[int, slice, slice]]:
-    """Each tap that meets the input, the outputs for which it does, and the inputs that it meets."""
+    """Each tap that meets the input, the outputs for which it does, and the inputs it meets."""
     least = max(0, -(((axis.outputs - 1) * axis.stride - axis.before) // axis.dilation))
     for tap in range(least, min(axis.taps, (axis.size - 1 + axis.before) // axis.dilation + 1)):
         offset = tap * axis.dilation - axis.before

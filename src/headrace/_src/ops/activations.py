@@ -107,11 +107,11 @@ def Selu(x: Array) -> Array:
 
 @_gradient(FLOATS, "outputs")
 def SeluGrad(grad: Array, y: Array) -> Array:
-    return grad * np.where(y < 0, y + _SELU_DEPTH, _SELU_SCALE)
+    return grad * np.where(y >= 0, _SELU_SCALE, y + _SELU_DEPTH)
 
 
 Selu.expand(lambda x: raw.SelectV2(x < 0, raw.Expm1(x) * _SELU_DEPTH, x * _SELU_SCALE))
-SeluGrad.expand(lambda grad, y: grad * raw.SelectV2(y < 0, y + _SELU_DEPTH, _SELU_SCALE))
+SeluGrad.expand(lambda grad, y: grad * raw.SelectV2(y >= 0, _SELU_SCALE, y + _SELU_DEPTH))
 
 
 @_activation(FLOATS)

@@ -27,8 +27,8 @@ def _depthwise(x: Array, weights: Array, window: Window) -> Array:
         view = view.reshape(*view.shape[:-2], -1)
         weights = np.tile(weights, last.outputs)
         target = result.reshape(*result.shape[:-2], -1)
-    axes = list(range(rank + 1))
-    np.einsum(view, [..., *axes], weights, axes, [..., rank], out=target)
+    taps = "ijk"[:rank]
+    np.einsum(f"...{taps}c,{taps}c->...c", view, weights, out=target)
     return result
 
 

@@ -112,8 +112,9 @@ def _define_batch_norm_grad(name: str, formats: Any, spaces: int, **types: Types
     vector, scale_type = ("U", "float32") if "U" in types else ("T", "T")
     reserved = [f"reserve_space_{number}: {vector}" for number in range(1, spaces + 3)]
     signature = (
-        f"y_backprop: T, x: T, scale: {scale_type}, {', '.join(reserved[:spaces])} -> x_backprop: T,"
-        f" scale_backprop: {vector}, offset_backprop: {vector}, {', '.join(reserved[spaces:])}"
+        f"y_backprop: T, x: T, scale: {scale_type}, {', '.join(reserved[:spaces])}"
+        f" -> x_backprop: T, scale_backprop: {vector}, offset_backprop: {vector},"
+        f" {', '.join(reserved[spaces:])}"
     )
 
     def kernel(

@@ -65,8 +65,7 @@ def MaxPoolV2(
 def MaxPool3D(
     x: Array, *, ksize: Ints, strides: Ints, padding: Padding, data_format: Format3D = "NDHWC"
 ) -> Array:
-    """A window skips NaN, and starts from minus infinity."""
-    return _reduced(x, pools.window_of(x.shape, ksize, strides, padding), np.fmax, -np.inf)
+    return MaxPool.kernel(x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 
 def _averaged(x: Array, window: Window) -> Array:
@@ -142,7 +141,7 @@ def _in_core_form(core: Any, x: Any, attrs: dict[str, Any]) -> Any:
     if run > 1:
         runs = raw.Reshape(x, [*x.static[:-1], -1, run])
         result = raw.Sum(runs, [x.rank]) / run if is_average else raw.Max(runs, [x.rank])
-        return None if core is MaxPool3D else windows.in_format(result, data_format)
+        return windows.in_format(result, data_format)
     explicit = attrs.get("explicit_paddings", ())
     slide = windows.spatial_slide(strides, (), attrs["padding"], explicit, data_format)
     taps = windows.split(ksize, data_format)[1]
