@@ -79,6 +79,7 @@ CASES = [
     *(
         Case("DecodePaddedRaw", [*BYTES, "abc", ""], 8, out_type=dtype, little_endian=little)
         for dtype in RAW
+        if dtype is not dtypes.float16  # TensorFlow has no kernel for it.
         for little in (True, False)
     ),
     Rejects("DecodePaddedRaw", "a", 3, out_type=dtypes.int16, match="multiple"),

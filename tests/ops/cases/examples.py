@@ -1,4 +1,5 @@
 import numpy as np
+import tensorflow as tf
 
 from headrace._src.base import dtypes
 from tests.ops.examples import example, texts
@@ -82,7 +83,7 @@ CASES = [
     dense_only([FULL], "f", [np.float32([1, 2])], [None], "pad with"),
     dense_only([FULL], "f", [np.float32([1, 2, 3])], [2], "shapes of a default"),
     second(Rejects, [example(f=[1])], sparse=1, match="must be a float_list"),
-    second(Rejects, [b"junk"], sparse=1, match="serialized Example"),
+    second(Rejects, [example(f=[2.0])[:-3]], sparse=1, match="serialized Example"),
     second(Rejects, [[FULL]], sparse=1, match="scalar or a vector"),
     *(
         Case(
@@ -104,6 +105,8 @@ CASES = [
             '{"features": {"feature": {"a": {"int64List": {"value": ["1", 2]}}}}}',
             '{"features": {"feature": {"b": {"bytes_list": {"value": ["YQ=="]}}}}}',
         ],
+        # TensorFlow does not pack repeated numbers here, which changes nothing for a parser.
+        canonical=lambda binary: [np.array([str(tf.train.Example.FromString(x)) for x in binary])],
     ),
     Rejects("DecodeJSONExample", '{"other": 1}', match="JSON"),
 ]

@@ -53,7 +53,7 @@ def _number(text: bytes, dtype: DType) -> float | int:
 
 def _numbers(texts: list[bytes], dtype: DType) -> Array:
     held = np.dtype(np.float64) if dtype.is_floating else numpy_dtype(dtype)
-    found: list[Any] | None = None
+    found: list[Any] | None = None  # Python's own parsers are tried first, for speed.
     if not dtype.is_unsigned and b"_" not in b"".join(texts):
         try:
             found = list(map(float if dtype.is_floating else int, texts))

@@ -34,7 +34,8 @@ def _parse(serialized: Array, sparse: Any, dense: Any, ragged: Any = ((), ())) -
     examples = parse_all("Example", elements(serialized))
     maps = [example.features.feature for example in examples]
     wanted: list[Any] = [zip(*lists, strict=True) for lists in (sparse, dense, ragged)]
-    return extract(maps, serialized.ndim == 1, *wanted)
+    *outputs, splits = extract(maps, serialized.ndim == 1, *wanted)
+    return *outputs, splits if serialized.ndim else [each[:0] for each in splits]  # As TensorFlow.
 
 
 @op(

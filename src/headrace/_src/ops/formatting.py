@@ -17,6 +17,7 @@ from headrace._src.opkit.strings import elements, mapped, objects
 from headrace._src.opkit.types import ANY, NUMBERS
 
 _STANDARD_STREAMS = ("stdout", "stderr", "log(info)", "log(warning)", "log(error)")
+_UNWRITTEN = (dtypes.complex64, dtypes.complex128, dtypes.qint32, dtypes.resource, dtypes.variant)
 _ESCAPES = {code: f"\\{code:03o}" for code in (*range(0x20), 0x7F)} | {
     ord(plain): f"\\{escaped}" for plain, escaped in zip("\n\r\t\"'\\", "nrt\"'\\", strict=True)
 }
@@ -95,9 +96,12 @@ def _element_writer(dtype: DType, quote: str) -> Callable[[Any], str]:
         return lambda value: _float_text(float(value), np.float32, 6, 9)
     if dtype.is_quantized:
         return lambda value: str(value[0])
-    if dtype.is_integer or dtype.is_bool:
-        return lambda value: str(int(value))
-    return lambda value: "?"
+    return lambda value: str(int(value))
+
+
+def _marks(array: Array, most: int) -> str:
+    """What TensorFlow shows of a dtype that it cannot write."""
+    return _leading(array.reshape(-1), lambda value: "?", array.size if most < 0 else most)
 
 
 def _both_ends(array: Array, write: Callable[[Any], str], keep: int, depth: int = 0) -> str:
@@ -125,7 +129,11 @@ def StringFormat(
     """The template, with a summary of one tensor for each placeholder."""
     first, *rest = _template_parts(template, placeholder)
     for array, dtype, after in zip(inputs, T, rest, strict=True):
-        first += _both_ends(array, _element_writer(dtype, '"'), summarize).encode("latin-1") + after
+        if dtype in _UNWRITTEN:
+            text = f"[{_marks(array, summarize)}]" if array.ndim else _marks(array, summarize)
+        else:
+            text = _both_ends(array, _element_writer(dtype, '"'), summarize)
+        first += text.encode("latin-1") + after
     return first
 
 
@@ -178,7 +186,11 @@ def Print(
     if first_n < 0 or next(context.state(itertools.count)) < first_n:
         for array, dtype in zip(data, U, strict=True):
             budget = array.size if summarize < 0 else summarize
-            message += f"[{_leading(array, _element_writer(dtype, ''), budget)}]".encode("latin-1")
+            if dtype in _UNWRITTEN:
+                text = _marks(array, summarize)
+            else:
+                text = _leading(array, _element_writer(dtype, ""), budget)
+            message += f"[{text}]".encode("latin-1")
         _write("stderr", message + b"\n")
     return input
 

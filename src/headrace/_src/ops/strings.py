@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from itertools import chain, pairwise, repeat
 from typing import Literal
 
 import numpy as np
 
 from headrace._src.base import limits
+from headrace._src.base.errors import out_of_range
 from headrace._src.opkit import Array, Shape, Spec, invalid, op
-from headrace._src.opkit.shapes import broadcast, merge_shapes, normal_axis, same_as_first
+from headrace._src.opkit.shapes import broadcast, merge_shapes, same_as_first
 from headrace._src.opkit.sparse import nested_indices, row_lengths, sparse_result
 from headrace._src.opkit.strings import elements, lengths_of, mapped, objects, shown
 from headrace._src.opkit.types import INDEX_32, INDEX_64, INDICES
@@ -37,8 +38,10 @@ def _join_shape(inputs: list[Spec]) -> Shape:
     return merge_shapes(*shapes) if shapes else ()
 
 
-def _joined_axes(axes: Iterable[int], rank: int) -> list[int]:
-    found = [normal_axis(axis, rank) for axis in axes]
+def _joined_axes(axes: Sequence[int], rank: int) -> list[int]:
+    if outside := [axis for axis in axes if not -rank <= axis < rank]:
+        raise out_of_range(f"each axis must be in [{-rank}, {rank}), got {outside[0]}")
+    found = [axis % rank for axis in axes]
     if len(set(found)) != len(found):
         raise invalid(f"each axis may be joined once, got {found}")
     return found
