@@ -5,6 +5,7 @@ The scatters write to their target, which must be C-contiguous. They check every
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from headrace._src.base.errors import invalid
 from headrace._src.core.spec import Dimension, Shape, Spec, describe
 from headrace._src.opkit.elements import zeros
 from headrace._src.opkit.shapes import merge_shapes, normal_axis
+from headrace._src.opkit.slicing import along
 
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _FEW = 24  # Up to this many elements, Python's min and max beat a NumPy reduction.
@@ -83,15 +85,14 @@ def gather(params: Array, indices: Array, axis: int = 0, batch_dims: int = 0) ->
     if indices.ndim and params.flags.c_contiguous:
         return params.take(indices, axis)
     # `take` would copy all of a strided array first, and gives no array for one element.
-    return params[(*(slice(None),) * axis, indices.reshape(-1))].reshape(result_shape)
+    return params[along(axis, indices.reshape(-1))].reshape(result_shape)
 
 
 def _rows_of(indices: Array, shape: tuple[int, ...], policy: str) -> tuple[Array, Array | None]:
     """The flat row of each good index among [n, depth] ones, and their mask if any is bad."""
     columns = list(zip(indices.T, shape, strict=False))
-    good = None
     if not all(all_below(column, size) for column, size in columns):
-        good = ((indices >= 0) & (indices < np.array(shape[: len(columns)]))).all(1)
+        good: Any = ((indices >= 0) & (indices < np.array(shape[: len(columns)]))).all(1)
         if policy != "IGNORE":
             found = indices[good.argmin()].tolist()
             raise invalid(f"indices must lie within the shape {describe(shape)}, got {found}")
@@ -99,7 +100,7 @@ def _rows_of(indices: Array, shape: tuple[int, ...], policy: str) -> tuple[Array
     rows = np.zeros(len(indices), np.intp)
     for column, size in columns:
         rows = rows * size + column
-    return rows, good
+    return rows, None
 
 
 def gather_nd_shape(params: Spec, indices: Spec) -> Shape:
@@ -177,6 +178,8 @@ def check_scatter_nd(target: Shape, indices: Spec, updates: Spec) -> None:
         raise invalid("the target must have rank 1 or more, got a scalar")
     if target is None or index_shape is None:
         return
+    if len(index_shape) == 1 and (index_shape[0] or 0) > 1:  # TensorFlow would use only the first.
+        raise invalid(f"several indices must have rank 2 or more, got {describe(index_shape)}")
     depth: Dimension = index_shape[-1] if len(index_shape) > 1 else 1
     if depth is None:
         return
@@ -193,7 +196,7 @@ def scatter_nd(
 ) -> None:
     """Update the slices whose coordinates are along the last axis of `indices`.
 
-    A vector of indices holds one coordinate for each slice.
+    A vector of indices is one index with one coordinate, or none.
     """
     assert target.flags.c_contiguous
     if not updates.size:

@@ -35,7 +35,7 @@ def _check_some(*, N: int) -> None:
 
 @op("values: N * T, axis: Tidx -> output: T", T=ANY, Tidx=INDEX_32, reads=["axis"])
 def ConcatV2(values: list[Array], axis: Array) -> Array:
-    return np.concatenate(values, axis.item() if values[0].ndim else None)
+    return np.concatenate(values, axis.item())
 
 
 @op("concat_dim: int32, values: N * T -> output: T", T=ANY, reads=["concat_dim"])
@@ -51,9 +51,7 @@ def _concat_shape(values: list[Spec], axis: Spec) -> Spec | Shape:
     if rank is None:
         return None
     if chosen is None:
-        return (None,) * max(rank, 1)
-    if rank == chosen == 0:  # Old graphs join scalars into a vector.
-        return carry((len(values),), values, lambda *known: np.concatenate(known, None))
+        return (None,) * rank
     chosen = normal_axis(chosen, rank)
     shapes = [value.dims(rank) for value in values]
     others = (_resized(shape, chosen, None) for shape in shapes)
@@ -64,8 +62,6 @@ def _concat_shape(values: list[Spec], axis: Spec) -> Spec | Shape:
 
 @ConcatV2.expand
 def _concat_expand(values: list[Any], axis: Any) -> Any:
-    if not values[0].rank:
-        return raw.Pack(values)
     return raw.ConcatV2(values, axis.constant.item()) if axis.rank else None
 
 
@@ -149,8 +145,7 @@ for _op in (Concat, ConcatV2, ConcatOffset, ParallelConcat, Pack):
 
 @op("value: T -> output: num * T", T=ANY)
 def Unpack(x: Array, *, axis: int = 0) -> list[Array]:
-    leading = (slice(None),) * (axis % x.ndim)
-    return [x[(*leading, position, ...)] for position in range(x.shape[axis])]
+    return [x[along(axis % x.ndim, position)] for position in range(x.shape[axis])]
 
 
 @Unpack.shape

@@ -15,27 +15,20 @@ _BACKWARDS = slice(None, None, -1)
 
 @op("tensor: T, axis: Tidx -> output: T", T=ANY, Tidx=INDEX_32, reads=["axis"])
 def ReverseV2(x: Array, axes: Array) -> Array:
-    if not x.ndim or not x.size:
-        return x
-    index = [slice(None)] * x.ndim
+    index: list[Any] = [slice(None)] * x.ndim
     for axis in axes.tolist():
         index[axis] = _BACKWARDS
-    return x[tuple(index)]
+    return x[tuple(index)] if index else x
 
 
 @ReverseV2.shape
 def _reverse_axes_shape(x: Spec, axes: Spec) -> Shape:
-    if x.rank and x.size != 0:  # TensorFlow passes a scalar or an empty tensor through unchecked.
-        axes.dims(1, "the axes")
+    axes.dims(1, "the axes")
+    if x.rank is not None:
         known = [normal_axis(axis, x.rank) for axis in axes.ints() or () if axis is not None]
         if len(set(known)) < len(known):
             raise invalid(f"each axis may be named once, got {describe(axes.ints())}")
     return x.shape
-
-
-@ReverseV2.expand
-def _reverse_axes_expand(x: Any, axes: Any) -> Any:
-    return None if x.rank else x
 
 
 @op("tensor: T, dims: bool -> output: T", T=ANY, reads=["dims"])
@@ -45,8 +38,7 @@ def Reverse(x: Array, chosen: Array) -> Array:
 
 @Reverse.shape
 def _reverse_shape(x: Spec, chosen: Spec) -> Shape:
-    if x.rank:
-        merge(x.rank, chosen.dims(1, "dims")[0], "the rank and the length of dims")
+    merge(x.rank, chosen.dims(1, "dims")[0], "the rank and the length of dims")
     return x.shape
 
 

@@ -28,7 +28,8 @@ _BOUNDS = ("begin", "end", "strides")
 )
 def Slice(x: Array, begin: Array, size: Array) -> Array:
     pairs = zip(begin.tolist(), size.tolist(), strict=True)
-    return x[(*[slice(start, None if count < 0 else start + count) for start, count in pairs], ...)]
+    index = [slice(start, None if count < 0 else start + count) for start, count in pairs]
+    return x[tuple(index)] if index else x
 
 
 def _slice_length(length: Dimension, start: Dimension, count: Dimension) -> Dimension:
