@@ -8,8 +8,8 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
 from headrace._src.base.errors import invalid
+from headrace._src.opkit.distributions import as_normal, as_uniform
 from headrace._src.opkit.philox import BLOCKS_PER_OUTPUT, Philox
-from headrace._src.opkit.sampling import as_normal, as_uniform
 from headrace._src.opkit.types import INDICES, WIDE_FLOATS
 
 COUNTS = WIDE_FLOATS | dtypes.float16 | INDICES

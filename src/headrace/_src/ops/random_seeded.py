@@ -11,11 +11,11 @@ from headrace._src.opkit import (
     Op,
     Shape,
     Spec,
+    distributions,
     dtypes,
     invalid,
     op,
     rejection,
-    sampling,
 )
 from headrace._src.opkit.philox import BLOCKS_PER_OUTPUT, Philox, fresh, reserve
 from headrace._src.opkit.shapes import merge, same_as_first, shape_from
@@ -26,7 +26,7 @@ def _for_outputs(context: Context, seed: int, seed2: int, sizes: list[int]) -> P
     return reserve(context, seed, seed2, math.prod(sizes) * BLOCKS_PER_OUTPUT)
 
 
-def _standard(name: str, sample: sampling.Sampler) -> Op:
+def _standard(name: str, sample: distributions.Sampler) -> Op:
     @op(
         "shape: T -> output: dtype",
         name=name,
@@ -46,9 +46,9 @@ def _standard(name: str, sample: sampling.Sampler) -> Op:
     return defined
 
 
-RandomUniform = _standard("RandomUniform", sampling.uniform)
-RandomStandardNormal = _standard("RandomStandardNormal", sampling.normal)
-TruncatedNormal = _standard("TruncatedNormal", sampling.truncated_normal)
+RandomUniform = _standard("RandomUniform", distributions.uniform)
+RandomStandardNormal = _standard("RandomStandardNormal", distributions.normal)
+TruncatedNormal = _standard("TruncatedNormal", distributions.truncated_normal)
 
 
 @op(
@@ -64,17 +64,17 @@ def RandomUniformInt(
 ) -> Array:
     """Integers from minval up to, but not including, maxval."""
     sizes = shape.tolist()
-    return sampling.integer_between(
+    return distributions.integer_between(
         _for_outputs(context, seed, seed2, sizes), sizes, minval, maxval
     )
 
 
-RandomUniformInt.shape(sampling.bounded_shape)
+RandomUniformInt.shape(distributions.bounded_shape)
 
 
 @op(
     "shape: shape_dtype -> output: dtype",
-    dtype=sampling.WIDE_INTEGERS.default(dtypes.int64),
+    dtype=distributions.WIDE_INTEGERS.default(dtypes.int64),
     shape_dtype=INDEX_64,
     reads=["shape"],
     stateful=True,
@@ -82,7 +82,7 @@ RandomUniformInt.shape(sampling.bounded_shape)
 )
 def NonDeterministicInts(shape: Array, *, dtype: DType) -> Array:
     """Integers that no seed decides."""
-    return sampling.any_integer(fresh(), shape.tolist(), dtype)
+    return distributions.any_integer(fresh(), shape.tolist(), dtype)
 
 
 NonDeterministicInts.shape(shape_from)
@@ -91,8 +91,8 @@ NonDeterministicInts.shape(shape_from)
 @op("value: T -> output: T", T=ANY, stateful=True, removable=True)
 def RandomShuffle(value: Array, *, context: Context, seed: int = 0, seed2: int = 0) -> Array:
     """The rows in a random order."""
-    blocks = -(-sampling.swaps_in_shuffle(value) // 4)
-    return sampling.shuffled(reserve(context, seed, seed2, blocks), value)
+    blocks = -(-distributions.swaps_in_shuffle(value) // 4)
+    return distributions.shuffled(reserve(context, seed, seed2, blocks), value)
 
 
 RandomShuffle.shape(same_as_first)
@@ -112,10 +112,10 @@ def Multinomial(
     """Classes drawn in proportion to the softmax of each row."""
     count = int(num_samples)
     source = _for_outputs(context, seed, seed2, [len(logits), 8 * -(-count // 4)])
-    return sampling.categorical(source, logits, count)
+    return distributions.categorical(source, logits, count)
 
 
-Multinomial.shape(sampling.categorical_shape)
+Multinomial.shape(distributions.categorical_shape)
 
 
 @op("image: T, size: int64 -> output: T", T=REALS, reads=["size"], stateful=True, removable=True)
@@ -146,7 +146,7 @@ def _crop_shape(image: Spec, size: Spec) -> Shape:
 @op(
     "shape: S, alpha: T -> output: T",
     S=INDICES,
-    T=FLOATS,
+    T=FLOATS - dtypes.bfloat16,
     reads=["shape"],
     stateful=True,
     removable=True,
