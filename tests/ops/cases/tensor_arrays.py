@@ -160,4 +160,26 @@ def stacks(version):
     return Scenario(" ".join(f"Stack{x}{version}" for x in ("", "Push", "Pop", "Close")), build)
 
 
-CASES = [*map(arrays, ["V3", "V2", ""]), *map(stacks, ["V2", ""])]
+def recurrence(tf):
+    """A TF1 loop and its gradient, as TensorFlow itself builds them."""
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        x, weight = hidden(tf, ROWS / 5), tf.constant([0.5, -0.25])
+        inputs = tf.TensorArray(tf.float32, 3).unstack(x)
+
+        def step(index, state, outputs):
+            state = tf.tanh(state * weight + inputs.read(index))
+            return index + 1, tf.ensure_shape(state, [2]), outputs.write(index, state)
+
+        start = 0, tf.zeros([2]), tf.TensorArray(tf.float32, 3)
+        states = tf.while_loop(lambda index, *rest: index < 3, step, start)[2].stack()
+        return [[states], tf.gradients(states * states, [x, weight])]
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+
+
+CASES = [
+    Scenario("TensorArrayGradV3 StackPushV2 StackPopV2", recurrence),
+    *map(arrays, ["V3", "V2", ""]),
+    *map(stacks, ["V2", ""]),
+]

@@ -279,7 +279,7 @@ def _concat(
 
 def _scatter_shape(handle: Spec, indices: Spec, value: Spec, flow: Spec) -> Shape:
     shape = value.at_least(1, "the value") or (None,)
-    merge(shape[0], *indices.dims(1, "the indices"), "the lengths of the value and the indices")
+    merge(shape[0], indices.dims(1, "the indices")[0], "the lengths of the value and the indices")
     return flow.shape
 
 

@@ -191,7 +191,7 @@ def _push_back_batch_shape(handles: Spec, tensor: Spec) -> Shape:
 def _row_count(tensor: Spec, vector: Spec, what: str) -> int | None:
     """The length of a vector that has an entry for each row of `tensor`."""
     shape = tensor.at_least(1, "the tensor") or (None,)
-    return merge(shape[0], *vector.dims(1, what), f"the lengths of the tensor and {what}")
+    return merge(shape[0], vector.dims(1, what)[0], f"the lengths of the tensor and {what}")
 
 
 @op(
