@@ -85,7 +85,9 @@ class _Operand(NamedTuple):
         x = x.reshape(self.shape)
         if self.reduction:
             x = np.einsum(self.reduction, x)
-        return x.transpose(self.order).reshape(self.final_shape)
+        x = x.transpose(self.order).reshape(self.final_shape)
+        # NumPy's matmul may pass over BLAS unless rows or columns are contiguous.
+        return x if x.itemsize in x.strides[-2:] else x.copy()
 
 
 @functools.lru_cache(maxsize=256)
