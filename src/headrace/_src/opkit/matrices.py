@@ -52,7 +52,7 @@ def adjoint_of(x: Array) -> Array:
 
 def all_finite(x: Array) -> Array:
     """A flag for each matrix, shaped to broadcast against it."""
-    return np.isfinite(x).all((-2, -1), keepdims=True)
+    return np.logical_and.reduce(np.isfinite(x), (-2, -1), keepdims=True)
 
 
 def each_matrix(function: Callable[[Array], Any], x: Array) -> Array:

@@ -277,7 +277,7 @@ def _unpack(network: _Network, params: Array) -> tuple[list[Array], list[Array]]
 
 
 def _canonical_shapes(sizes: Sequence[Spec], attrs: dict[str, Any]) -> tuple[list[Any], list[Any]]:
-    counts = [
+    counts: list[Any] = [
         attrs.get(f"num_params_{part}", attrs.get("num_params")) for part in ("weights", "biases")
     ]
     if (network := _known_network(sizes, attrs)) is None:
