@@ -51,3 +51,11 @@ def image_dims(images: Spec, what: str = "images") -> Dimensions:
     if 0 in dims[1:3]:
         raise invalid(f"{what} must have a height and a width, got shape {describe(dims)}")
     return dims
+
+
+def range_against(end: Array, values: Array, axis: int) -> Array:
+    """One end of a range, or of each channel's, shaped to broadcast. An axis of -1 means none.
+
+    It is never a scalar, with which NumPy 1 would compute in float64.
+    """
+    return end.reshape([1] if axis == -1 else [-1] + [1] * (values.ndim - axis - 1))
