@@ -32,7 +32,7 @@ def count_along(shape: tuple[int, ...], axes: Axes) -> int:
     return math.prod([shape[axis] for axis in axes])
 
 
-def accurate_sum(x: Array, axes: Axes, keep_dims: bool = False) -> Array:
+def accurate_sum(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
     """A sum in the dtype of `x`, whose error does not grow with the length of an axis."""
     # NumPy adds pairwise only along contiguous memory; elsewhere it keeps one running sum.
     if x.size > _LONGEST_RUNNING_SUM and x.dtype.char in _WIDER:
@@ -42,8 +42,8 @@ def accurate_sum(x: Array, axes: Axes, keep_dims: bool = False) -> Array:
                 break
             running.remove(axis)
         if count_along(x.shape, tuple(running)) > _LONGEST_RUNNING_SUM:
-            return np.add.reduce(x, axes, _WIDER[x.dtype.char], None, keep_dims).astype(x.dtype)
-    return np.add.reduce(x, axes, x.dtype, None, keep_dims)
+            return x.sum(axes, _WIDER[x.dtype.char], keepdims=keep_dims).astype(x.dtype)
+    return x.sum(axes, x.dtype, keepdims=keep_dims)
 
 
 def divide_toward_zero(x: Array, y: Any) -> Array:
@@ -68,7 +68,7 @@ def reduced_shape(x: Spec, axes: Spec, *, keep_dims: bool) -> Shape:
     return tuple(size for axis, size in enumerate(x.shape) if axis not in reduced)
 
 
-def reduction(name: str, function: Callable[[Array, Axes, bool], Any], types: Types | None) -> Op:
+def reduction(name: str, function: Callable[[Any, Axes, bool], Any], types: Types | None) -> Op:
     """Define a reduction by `function(x, axes, keep_dims)`. With no types it is on Booleans."""
 
     def kernel(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:

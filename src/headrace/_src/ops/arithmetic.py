@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.base.errors import failed_precondition
 from headrace._src.opkit import Array, Shape, Spec, describe, dtypes, invalid, op, raw
 from headrace._src.opkit.elementwise import binary, for_floats
 from headrace._src.opkit.reducing import divide_toward_zero
@@ -129,6 +130,9 @@ def _power(x: Array, y: Array) -> Array:
         return product
     if x.dtype.kind == "i" and x.size and (y < 0).any():
         raise invalid(f"the exponent of an integer must not be negative, got {y.min()}")
+    if y.size == 1 and y.item() == 0.5 and x.dtype.kind == "f":
+        # NumPy takes a square root here, which differs from C's power at -inf and at -0.
+        x = np.where(np.isinf(x) | (x == 0), np.abs(x), x)
     return np.power(x, y)
 
 
@@ -205,5 +209,5 @@ def Cross(a: Array, b: Array) -> Array:
 def _cross_shape(a: Spec, b: Spec) -> Shape:
     shape = merge_shapes(a.at_least(1, "a"), b.at_least(1, "b"))
     if shape is not None and shape[-1] not in (None, 3):
-        raise invalid(f"the last dimension must be 3, got shape {describe(shape)}")
+        raise failed_precondition(f"the last dimension must be 3, got shape {describe(shape)}")
     return shape and (*shape[:-1], 3)

@@ -22,6 +22,7 @@ from headrace._src.opkit.types import ANY, INDICES, NUMBERS, QUANTIZED
 
 _OPAQUE = (dtypes.string, dtypes.resource, dtypes.variant)
 _LONGEST_SHAPE = 254
+_FIRST_EXTENSION_TYPE = 256  # NumPy numbers the types of ml_dtypes from here.
 
 # The bits of the fraction that `Truncate` clears, for each narrowing that honours it.
 _DROPPED_BITS = {
@@ -47,7 +48,7 @@ def Cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool = False) -> Array
         x = x[SrcT.name]
     elif SrcT.is_complex and not DstT.is_complex:
         x = x.real
-    elif x.dtype.isbuiltin != 1:  # The types of ml_dtypes have no casts to one another.
+    elif x.dtype.num >= _FIRST_EXTENSION_TYPE:  # Few of these have casts to one another.
         x = x.astype(np.float32 if SrcT.is_floating else np.int8)
     plain = held[0] if DstT.is_quantized else held
     if x.dtype.kind == "f" and plain.kind in "iu":

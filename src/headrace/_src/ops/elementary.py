@@ -70,21 +70,23 @@ def _derivative_shape(y: Spec, dy: Spec) -> Shape:
     return y.shape
 
 
-def _derivative(name: str, slope: Callable[[Any], Any], *, keeps_zeros: bool = False) -> None:
+def _derivative(name: str, slope: Callable[[Any], Any], *, has_pole: bool = False) -> None:
     """Define the op that scales dy by a function's slope, given in terms of its result y.
 
-    keeps_zeros: a zero in dy stays zero, even where the slope is not finite.
+    has_pole: a zero in dy stays zero where the slope is not finite. In TensorFlow these ops,
+    and not the others, also conjugate a complex y.
     """
 
     def kernel(y: Array, dy: Array) -> Array:
         dy = dy.reshape(y.shape)
-        product = dy * slope(y.conj() if y.dtype.kind == "c" else y)
-        return np.where(dy == 0, 0, product) if keeps_zeros else product
+        if not has_pole:
+            return dy * slope(y)
+        return np.where(dy == 0, 0, dy * slope(y.conj() if y.dtype.kind == "c" else y))
 
     def expand(y: Any, dy: Any) -> Any:
         if dy.static != y.static:
             return None
-        return raw.MulNoNan(slope(y), dy) if keeps_zeros else slope(y) * dy
+        return raw.MulNoNan(slope(y), dy) if has_pole else slope(y) * dy
 
     defined = op("y: T, dy: T -> z: T", name=name, T=INEXACT, widen=True)(kernel)
     defined.shape(_derivative_shape)
@@ -93,7 +95,7 @@ def _derivative(name: str, slope: Callable[[Any], Any], *, keeps_zeros: bool = F
 
 _derivative("SigmoidGrad", lambda y: y * (1 - y))
 _derivative("TanhGrad", lambda y: 1 - y * y)
-_derivative("SqrtGrad", lambda y: 0.5 / y, keeps_zeros=True)
-_derivative("RsqrtGrad", lambda y: -0.5 * y * y * y, keeps_zeros=True)
-_derivative("ReciprocalGrad", lambda y: -y * y, keeps_zeros=True)
-_derivative("InvGrad", lambda y: -y * y, keeps_zeros=True)
+_derivative("SqrtGrad", lambda y: 0.5 / y, has_pole=True)
+_derivative("RsqrtGrad", lambda y: -0.5 * y * y * y, has_pole=True)
+_derivative("ReciprocalGrad", lambda y: -y * y, has_pole=True)
+_derivative("InvGrad", lambda y: -y * y, has_pole=True)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -17,6 +16,7 @@ _exact_erfc = in_double(functools.partial(from_libm, math.erfc))
 _FEW = 256  # Below this, libm on each element beats twenty passes of NumPy.
 _ERF_IS_ONE = 4.0  # In float32, from here on.
 _ERFC_IS_ZERO = 10.1
+_HALF_ROOT_PI = math.sqrt(math.pi) / 2
 
 
 def _fit(x: Array, y: Array, degree: int, weights: Array | None = None) -> list[float]:
@@ -66,28 +66,22 @@ def _erfc(x: Array) -> Array:
     return result
 
 
-def _refined(guess: Array, residual: Callable[[Array], Array]) -> Array:
-    """Halley's method on erf or erfc; each step triples the count of correct digits."""
-    for _ in range(2):
-        half = np.exp(guess * guess / 2)  # The whole would overflow in the far tail.
-        step = residual(guess) * half * half * (math.sqrt(math.pi) / 2)
-        guess = guess - step / (1 + guess * step)
-    return guess
-
-
 def _invert_centre(y: Array) -> Array:
-    """The x with erf(x) = y, for y within [-1/2, 1/2]."""
-    z = y * (math.sqrt(math.pi) / 2)
-    guess = z * polynomial(z * z, [1, 1 / 3, 7 / 30, 127 / 630])
-    return _refined(guess, lambda x: _exact_erf(x) - y)
+    """The x with erf(x) = y, for y up to 1/2: a Taylor series, then Newton's method."""
+    z = y * _HALF_ROOT_PI
+    x = z * polynomial(z * z, [1, 1 / 3, 7 / 30, 127 / 630])
+    for _ in range(2):
+        x -= (_exact_erf(x) - y) * np.exp(x * x) * _HALF_ROOT_PI
+    return x
 
 
 def _invert_tail(q: Array) -> Array:
-    """The x with erfc(x) = q, for q within (0, 1/2]."""
-    guess = np.sqrt(-np.log(q))
-    for _ in range(5):  # Solves a bound on erfc that is within a few per cent of it.
-        guess = np.sqrt(-np.log(q) - np.log((guess + np.sqrt(guess * guess + 1.45)) * 0.8862))
-    return _refined(_refined(guess, lambda x: q - _exact_erfc(x)), lambda x: q - _exact_erfc(x))
+    """The x with erfc(x) = q, for q up to 1/2: Newton's method on the logarithm, from above."""
+    x = np.sqrt(-np.log(q))
+    for _ in range(5):
+        tail = np.maximum(_exact_erfc(x), 5e-324)
+        x += np.log(tail / q) * np.exp(x * x + np.log(tail)) * _HALF_ROOT_PI
+    return x
 
 
 def _inverse(y: Array, tail: Array) -> Array:

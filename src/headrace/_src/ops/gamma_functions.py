@@ -83,7 +83,11 @@ def _polygamma(n: Array, x: Array) -> Array:
     def by_zeta(n: Array, x: Array) -> Array:
         return (-1.0) ** (n + 1) * np.exp(_log_gamma(n + 1)) * _zeta(n + 1, x)
 
-    return by_region([n, x], (n == 0, lambda n, x: _digamma(x)), (n == np.floor(n), by_zeta))
+    return by_region(
+        [n, x],
+        (n == 0, lambda n, x: np.where(x == 0, np.nan, _digamma(x))),  # Digamma alone gives -inf.
+        (n == np.floor(n), by_zeta),
+    )
 
 
 def _density(a: Array, x: Array) -> Array:
@@ -146,6 +150,16 @@ def _lower_gamma_slope(a: Array, x: Array) -> Array:
     return np.where((x == 0) | ((a == np.inf) & (x > 0)), 0, np.where(is_lower, slope, -slope))
 
 
+def _log_beta(a: Array, b: Array) -> Array:
+    small, large = np.minimum(a, b), np.maximum(a, b)
+    # Two large logarithms would cancel, so their Stirling series are subtracted term by term.
+    series = [number / (2 * k * (2 * k - 1)) for k, number in enumerate(BERNOULLI, 1)]
+    before, after = (polynomial(1 / (x * x), series) / x for x in (large, a + b))
+    leading = small * (1 - np.log(a + b)) - (large - 0.5) * np.log1p(small / large)
+    direct = _log_gamma(large) - _log_gamma(a + b)
+    return _log_gamma(small) + np.where(large < _SHIFT, direct, leading + before - after)
+
+
 def _beta_by_fraction(a: Array, b: Array, x: Array) -> Array:
     """The regularised incomplete beta function, for x on the near side of the peak."""
 
@@ -154,8 +168,7 @@ def _beta_by_fraction(a: Array, b: Array, x: Array) -> Array:
         numerator = -(a + m) * (a + b + m) if n % 2 else m * (b - m)
         return numerator * x / ((a + (n - 1)) * (a + n)), 1
 
-    log_beta = _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b)
-    density = np.exp(a * np.log(x) + b * np.log1p(-x) - log_beta)
+    density = np.exp(a * np.log(x) + b * np.log1p(-x) - _log_beta(a, b))
     return density / (a * continued_fraction(np.ones_like(x), term))
 
 

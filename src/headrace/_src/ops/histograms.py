@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def _tally(
         raise invalid(f"the values must not be negative, got {values.min()}")
     row_count = math.prod(row_shape)
     kept = (values < size).ravel()
-    offsets = np.arange(row_count)[:, None] * size if row_shape else 0
+    offsets: Any = np.arange(row_count)[:, None] * size if row_shape else 0
     bins = (values + offsets).ravel()[kept]
     if weights.size and not is_binary:
         totals = np.zeros(row_count * size, weights.dtype)

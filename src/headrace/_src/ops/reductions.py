@@ -16,44 +16,44 @@ from headrace._src.opkit.shapes import normal_axis
 from headrace._src.opkit.types import INDICES, NUMBERS, REALS
 
 
-def _mean(x: Array, axes: Axes, keep_dims: bool) -> Array:
+def _mean(x: Any, axes: Axes, keep_dims: bool) -> Array:
     count = count_along(x.shape, axes)
     if x.dtype.kind in "iu":
         wide = np.dtype(f"{x.dtype.kind}8")
-        total = np.add.reduce(x, axes, wide, None, keep_dims)
+        total = x.sum(axes, wide, keepdims=keep_dims)
         return divide_toward_zero(total, wide.type(max(count, 1)))
     # The mean of nothing is NaN for real numbers only.
     return accurate_sum(x, axes, keep_dims) / (max(count, 1) if x.dtype.kind == "c" else count)
 
 
-def _greatest(x: Array, axes: Axes, keep_dims: bool) -> Array:
+def _greatest(x: Any, axes: Axes, keep_dims: bool) -> Array:
     if x.size:
-        return np.maximum.reduce(x, axes, None, None, keep_dims)
+        return x.max(axes, keepdims=keep_dims)
     least = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return x.max(axes, keepdims=keep_dims, initial=least)
 
 
-def _least(x: Array, axes: Axes, keep_dims: bool) -> Array:
+def _least(x: Any, axes: Axes, keep_dims: bool) -> Array:
     if x.size:
-        return np.minimum.reduce(x, axes, None, None, keep_dims)
+        return x.min(axes, keepdims=keep_dims)
     greatest = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
     return x.min(axes, keepdims=keep_dims, initial=greatest)
 
 
-def _norm(x: Array, axes: Axes, keep_dims: bool) -> Array:
+def _norm(x: Any, axes: Axes, keep_dims: bool) -> Array:
     squares = (x * x.conj()).real if x.dtype.kind == "c" else x * x
     total = accurate_sum(squares, axes, keep_dims)
     return np.sqrt(total.astype(np.float64) if x.dtype.kind in "iu" else total)
 
 
 reduction("Sum", accurate_sum, NUMBERS)
-reduction("Prod", lambda x, axes, keep: np.multiply.reduce(x, axes, x.dtype, None, keep), NUMBERS)
+reduction("Prod", lambda x, axes, keep: x.prod(axes, x.dtype, keepdims=keep), NUMBERS)
 reduction("Max", _greatest, REALS)
 reduction("Min", _least, REALS)
 Mean = reduction("Mean", _mean, NUMBERS)
 EuclideanNorm = reduction("EuclideanNorm", _norm, NUMBERS)
-All = reduction("All", lambda x, axes, keep: np.logical_and.reduce(x, axes, None, None, keep), None)
-Any_ = reduction("Any", lambda x, axes, keep: np.logical_or.reduce(x, axes, None, None, keep), None)
+All = reduction("All", lambda x, axes, keep: x.all(axes, keepdims=keep), None)
+Any_ = reduction("Any", lambda x, axes, keep: x.any(axes, keepdims=keep), None)
 
 
 @Mean.expand

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.opkit import Array, Dimension, Shape, Spec, Types, dtypes, invalid, op
+from headrace._src.opkit import Array, Dimension, DType, Shape, Spec, Types, dtypes, invalid, op
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.types import FLOATS, INDEX_32, INDICES, NUMBERS, REALS
@@ -18,6 +18,7 @@ _REDUCTIONS: dict[str, tuple[np.ufunc, Types]] = {
     "Max": (np.maximum, REALS),
     "Min": (np.minimum, REALS),
 }
+_GREATEST_BFLOAT16 = (2 - 2**-7) * 2.0**127  # NumPy's `finfo` does not know the type.
 _Scale = Callable[[Array], Array] | None  # From a segment's length to its divisor.
 
 
@@ -100,7 +101,8 @@ def _check_range(indices: Array, count: int, what: str) -> None:
         raise invalid(f"{what} must be in [0, {count}), got {culprit}")
 
 
-def _count_from(count: Spec, what: str = "num_segments") -> Dimension:
+def _count_from(count: Spec) -> Dimension:
+    what = "the count of output rows"
     if (value := count.scalar(what)) is not None and value < 0:
         raise invalid(f"{what} must not be negative, got {value}")
     return value
@@ -135,23 +137,19 @@ def _unsorted_shape(data: Spec, ids: Spec, count: Spec) -> Shape:
     return (rows, *data.shape[len(ids.shape) :])
 
 
-def _starting_value(combine: np.ufunc, held: np.dtype[Any]) -> Any:
+def _starting_value(combine: np.ufunc, dtype: DType) -> Any:
     if combine.identity is not None:
         return combine.identity
-    bounds: Any
-    if held.isbuiltin != 1:
-        import ml_dtypes
-
-        bounds = ml_dtypes.finfo(held)
-    else:
-        bounds = np.finfo(held) if held.kind == "f" else np.iinfo(held)
+    if dtype is dtypes.bfloat16:
+        return -_GREATEST_BFLOAT16 if combine is np.maximum else _GREATEST_BFLOAT16
+    bounds: Any = (np.finfo if dtype.is_floating else np.iinfo)(dtype.as_numpy_dtype)
     return bounds.min if combine is np.maximum else bounds.max
 
 
 def _unsorted(name: str, combine: np.ufunc, types: Types, *, drops_large_ids: bool) -> None:
-    def kernel(data: Array, ids: Array, num_segments: Array, *, T: dtypes.DType) -> Array:
+    def kernel(data: Array, ids: Array, num_segments: Array, *, T: DType) -> Array:
         count, row_shape = num_segments.item(), data.shape[ids.ndim :]
-        start = data.dtype.type(_starting_value(combine, dtypes.numpy_dtype(T)))
+        start = data.dtype.type(_starting_value(combine, T))
         data, ids = data.reshape(ids.size, *row_shape), ids.ravel()
         if not data.size:
             return np.full((count, *row_shape), start)
@@ -188,8 +186,9 @@ for _name, (_combine, _types) in _REDUCTIONS.items():
 
 
 def _sparse_shape(data: Spec, indices: Spec, ids: Spec, *count: Spec) -> Shape:
-    merge(*indices.dims(1, "indices"), *ids.dims(1, "segment_ids"), "the counts of indices and ids")
-    return _with_rows(_count_from(*count) if count else None, data)
+    (index_count,), (id_count,) = indices.dims(1, "indices"), ids.dims(1, "segment_ids")
+    merge(index_count, id_count, "the counts of indices and ids")
+    return _with_rows(_count_from(count[0]) if count else None, data)
 
 
 def _sparse(name: str, types: Types, scale: _Scale) -> None:
