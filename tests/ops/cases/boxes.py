@@ -55,6 +55,7 @@ CASES = [
     ),
     Rejects("NonMaxSuppressionV5", BOXES, SCORES, 3, 0.5, 0.0, -1.0, match="soft_nms_sigma"),
     Case("NonMaxSuppressionWithOverlaps", distinct(200, 200), distinct(200), 99, 0.97, 0.1),
+    Case("NonMaxSuppressionWithOverlaps", values([[1, np.nan], [0, 1]]), [1, 2], 9, 0.5, 0.0),
     Rejects("NonMaxSuppressionWithOverlaps", rand(2, 3), rand(2), 9, 0.5, 0.0, match="rows"),
     *(
         Case(

@@ -15,6 +15,13 @@ def second_version(tf, input, input_min=0.0, input_max=0.0, **attrs):
     return tf.raw_ops.QuantizeAndDequantizeV2(input=input, input_min=low, input_max=high, **attrs)
 
 
+def third_version(tf, input, low, high, num_bits=8, **attrs):
+    """TensorFlow's V2 and V4 kernels refuse a given range for each channel."""
+    return tf.raw_ops.QuantizeAndDequantizeV3(
+        input=input, input_min=low, input_max=high, num_bits=num_bits, **attrs
+    )
+
+
 CASES = [
     *(Case("FakeQuantWithMinMaxArgs", EDGES, **each) for each in SETTINGS),
     Case("FakeQuantWithMinMaxArgs", EDGES, min=0.5, max=3.5),
@@ -50,14 +57,17 @@ CASES = [
         oracle=second_version,
     ),
     *(
-        Case(name, rand(3, 4, 5), *ends, axis=axis, range_given=given, **attrs)
+        Case(name, rand(3, 4, 5), *ends, axis=axis, range_given=given, oracle=oracle, **attrs)
         for name, attrs in [
             ("QuantizeAndDequantizeV2", {}),
             ("QuantizeAndDequantizeV2", {"signed_input": False, "num_bits": 3}),
             ("QuantizeAndDequantizeV4", {"narrow_range": True, "num_bits": 5}),
         ]
         for given in (True, False)
-        for axis, ends in ((-1, (-2.0, 1.0)), (1, (LOWS, HIGHS) if given else (0.0, 0.0)))
+        for axis, ends, oracle in [
+            (-1, (-2.0, 1.0), None),
+            (1, (LOWS, HIGHS), third_version) if given else (1, (0.0, 0.0), None),
+        ]
     ),
     *(
         Case("QuantizeAndDequantizeV2", TIES, -128.0, 127.0, range_given=True, round_mode=mode)

@@ -6,12 +6,23 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.opkit import Array, Dimension, Shape, Spec, Types, dtypes, invalid, op
+from headrace._src.opkit import (
+    Array,
+    Dimension,
+    Shape,
+    Spec,
+    Types,
+    dtypes,
+    invalid,
+    op,
+    unimplemented,
+)
 from headrace._src.opkit.shapes import merge
 
 _SCORES = Types(dtypes.float32, dtypes.float16).default(dtypes.float32)
 _BLOCK = 128  # This many candidates are compared with one another at once.
 _WIDEST_WINDOW = 4096
+_NOWHERE = np.array([[np.inf], [np.inf], [-np.inf], [-np.inf], [1]], np.float32)
 _NONE = np.zeros(0, np.intp)
 
 # Candidates are the columns of a table. Given two tables, this says for each candidate of the
@@ -41,7 +52,7 @@ def _table(boxes: Array) -> Array:
     np.maximum(first, np.fmax(first, second), out=table[2:4])
     np.multiply(table[2] - table[0], table[3] - table[1], out=table[4])
     if (is_flat := table[4] <= 0).any():  # These overlap nothing, not even each other.
-        table[:, is_flat] = [[np.inf], [np.inf], [-np.inf], [-np.inf], [1]]
+        table[:, is_flat] = _NOWHERE
     return table
 
 
@@ -87,7 +98,7 @@ def _greedy(
         table, compared = describe(window), 0
         while room and len(window):
             if compared < len(winners):
-                (spared,) = (~suppresses(winners[compared], table).any(0)).nonzero()
+                (spared,) = np.nonzero(~suppresses(winners[compared], table).any(0))
                 window, table = window.take(spared), table.take(spared, 1)
                 compared += 1
                 continue
@@ -322,11 +333,14 @@ def NonMaxSuppressionWithOverlaps(
     score_threshold: Array,
 ) -> Array:
     """As V3, where `overlaps[i, j]` is how much a chosen `j` counts against a candidate `i`."""
+    # In TensorFlow an overlap of NaN makes a score zero, which drops the box only if that is low.
+    if score_threshold < 0 and np.isnan(overlaps).sum() > np.isnan(overlaps.diagonal()).sum():
+        raise unimplemented("with a negative score_threshold, overlaps must be numbers, got NaN")
     return _greedy(
         _ranked(scores, score_threshold),
         _room(max_output_size),
         lambda indices: indices[None],
-        lambda first, second: overlaps[second, first.T] > overlap_threshold,
+        lambda first, second: ~(overlaps[second, first.T] <= overlap_threshold),
     )
 
 
