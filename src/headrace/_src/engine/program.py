@@ -1,29 +1,76 @@
-"""A function made ready to run."""
+"""The pipeline from a function to a callable.
+
+    raise TF1 control flow -> inline, fold -> take variables for weights -> partition
+
+and then, for each compilable part and each set of input shapes:
+
+    fold, expand, simplify -> fuse -> plan
+"""
 
 import functools
 from collections.abc import Sequence
-
-import numpy as np
 
 from headrace._src.base import settings
 from headrace._src.base.dtypes import Array
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.signature import Body
 from headrace._src.core.variable import writes
-from headrace._src.executor.interpreter import Interpreter
-from headrace._src.graph.ir import Function, Node
+from headrace._src.engine.specialiser import Specialiser, interpreted, is_worthwhile
+from headrace._src.executor.interpreter import body_of
+from headrace._src.graph.ir import Function, Node, Value, has_dead_values
+from headrace._src.jit import support
 from headrace._src.passes.optimise import optimised
-
-
-def interpreted(function: Function) -> Body:
-    return Interpreter(function, lambda node, inner: interpreted(inner))
+from headrace._src.passes.partition import partition, shape_arithmetic
 
 
 class Program:
     def __init__(self, function: Function, resources: Resources, mode: str | None = None) -> None:
-        self.function, _ = optimised(function, resources)
-        self._body = interpreted(self.function)
+        self._source = function
+        self._resources = resources
+        self._mode = mode or settings.compile_mode()
+        self._build()
+
+    def _build(self) -> None:
+        self._writes = writes.count
+        function, shapes = optimised(self._source, self._resources)
+        for node in function.nodes:
+            if node.fault:
+                raise node.fault
+        is_eager = self._mode == "always"
+        self._body = (
+            interpreted(function) if self._mode == "never" else _compiled(function, is_eager)
+        )
+        self.function, self._shapes = function, shapes
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
-        with np.errstate(all="ignore"):
-            return self._body(context, arguments)
+        if self._writes != writes.count:
+            self._writes = writes.count
+            # Plans follow a variable's values by themselves, but not its shape.
+            if any(v.array is None or v.array.shape != shape for v, shape in self._shapes.items()):
+                self._build()
+        return self._body(context, arguments)
+
+
+def _compiled(function: Function, is_eager: bool) -> Body:
+    guards: dict[Function, list[int]] = {}
+
+    def bind(node: Node, inner: Function) -> Body:
+        if inner in guards:
+            return Specialiser(inner, guards[inner], is_eager)
+        return _compiled(inner, is_eager)
+
+    if has_dead_values(function):
+        return body_of(function, bind)
+    planned = shape_arithmetic(function, support.is_numeric)
+
+    def note_guards(inner: Function, inputs: Sequence[Value]) -> None:
+        guards[inner] = [position for position, value in enumerate(inputs) if value.node in planned]
+
+    def is_native(node: Node) -> bool:
+        read = [node.inputs[position] for position in node.op.read_positions(node.attrs)]
+        is_planned = all(value.constant is not None or value.node in planned for value in read)
+        return node in planned or (is_planned and support.may_compile(node) and bool(node.inputs))
+
+    native = set(filter(is_native, function.nodes))
+    worthwhile = functools.partial(is_worthwhile, is_eager)
+    return body_of(partition(function, native, worthwhile, note_guards), bind)

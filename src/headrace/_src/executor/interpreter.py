@@ -55,8 +55,17 @@ def _checker(node: Node) -> Callable[[Sequence[Array]], None] | None:
     return check
 
 
+def body_of(function: Function, bind: Binder) -> Body:
+    """A callable for the function. One that only calls another adds no cost to the call."""
+    match function.nodes:
+        case [node] if node.op.name == "_Compiled":
+            if node.inputs == function.parameters and node.outputs == function.results:
+                return bind(node, node.attrs["f"])
+    return Interpreter(function, bind)
+
+
 class Interpreter:
-    """A function as a `Body`. The caller silences NumPy's warnings."""
+    """A function as a `Body`."""
 
     def __init__(self, function: Function, bind: Binder) -> None:
         self._has_dead_values = has_dead_values(function)
@@ -92,6 +101,9 @@ class Interpreter:
         self._steps.reverse()
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+        if not context.node:  # The outermost function silences NumPy's warnings for all of them.
+            with np.errstate(all="ignore"):
+                return self(context.at("."), arguments)
         values = [*arguments, *self._blank]
         dead: set[Node] | None = set() if self._has_dead_values else None
         is_plain = dead is None and context.deadline is None

@@ -10,6 +10,7 @@ from headrace._src.core.op import Op
 from headrace._src.core.operators import Operators
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
+from headrace._src.core.weights import Weight
 
 SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
 MERGES = ("Merge", "RefMerge")
@@ -147,6 +148,14 @@ class Function:
             lines.append(f"  {outputs} = {node.op.name}({inputs})  # {node.name}")
         lines.append(f"  return {', '.join(names[value] for value in self.results)}")
         return "\n".join(lines)
+
+
+def is_weight(value: Value) -> bool:
+    return value.op in ("Const", "_Weight")
+
+
+def weight_of(value: Value) -> Weight:
+    return value.attrs["weight"] if value.constant is None else Weight.fixed(value.constant)
 
 
 def has_dead_values(function: Function) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core.spec import Spec
-from headrace._src.graph.ir import Function, Node, Value
+from headrace._src.graph.ir import Function, Node, Value, is_weight
 from headrace._src.opkit.branching import chosen_branch, truth
-from headrace._src.passes.rewriter import Rewriter, Rule, is_weight, rule
+from headrace._src.passes.rewriter import Rewriter, Rule, rule
 from headrace._src.passes.surgery import dtypes_of, through_identities
 
 RULES: dict[str, list[Rule]] = {}

@@ -1,11 +1,13 @@
-"""The stages that hold for any input shapes, in order."""
+"""The stages of rewriting, in order."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.core.context import Resources
+from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
-from headrace._src.graph.ir import Function
-from headrace._src.passes import inlining, variables
+from headrace._src.graph.ir import Function, Node
+from headrace._src.passes import algebra, inlining, variables
 from headrace._src.passes.rewriter import joined, rewrite
 from headrace._src.passes.structure import structured
 
@@ -22,3 +24,10 @@ def optimised(
         rules = joined(variables.freezing_rules(shapes, resources), inlining.RULES)
         function = rewrite(function, rules)
     return function, shapes
+
+
+def specialised(
+    function: Function, specs: Sequence[Spec], expands: Callable[[Node], bool]
+) -> Function:
+    """The function for inputs of known shapes, in core ops wherever `expands` allows."""
+    return rewrite(rewrite(function, {}, specs, expands), algebra.RULES, expands=expands)

@@ -20,7 +20,15 @@ from headrace._src.core.op import KERNEL_FAULTS, Op
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
 from headrace._src.core.weights import Weight, identity_of
-from headrace._src.graph.ir import Builder, Function, Node, Value, has_dead_values
+from headrace._src.graph.ir import (
+    Builder,
+    Function,
+    Node,
+    Value,
+    has_dead_values,
+    is_weight,
+    weight_of,
+)
 
 # A rule gets the rewriter and a node that is not in the function yet. It returns the values that
 # replace the node's outputs (one may stand alone), or None.
@@ -45,14 +53,6 @@ def rule(table: dict[str, list[Rule]], *op_names: str) -> Callable[[Rule], Rule]
 def joined(*tables: Rules) -> Rules:
     names = {name for table in tables for name in table}
     return {name: [each for table in tables for each in table.get(name, ())] for name in names}
-
-
-def is_weight(value: Value) -> bool:
-    return value.op in ("Const", "_Weight")
-
-
-def weight_of(value: Value) -> Weight:
-    return value.attrs["weight"] if value.constant is None else Weight.fixed(value.constant)
 
 
 def rewrite(

@@ -1,0 +1,137 @@
+"""Runs a compilable function, with one plan for each set of input shapes."""
+
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from headrace._src.base.dtypes import Array
+from headrace._src.core.context import Context
+from headrace._src.core.signature import Body
+from headrace._src.core.spec import Spec
+from headrace._src.executor.interpreter import Interpreter, body_of
+from headrace._src.graph.ir import Function, Node
+from headrace._src.jit import support
+from headrace._src.passes.optimise import specialised
+from headrace._src.passes.partition import partition
+
+_MOST_PLANS = 64
+_MOST_ARENA_BYTES = 1 << 30
+_MOST_SHAPES_COUNTED = 1024
+_LONGEST_GUARD = 64  # Elements. A longer input is no shape, so plans do not depend on its values.
+# In `auto` mode, shapes that have been seen this often are compiled, and so is this much work.
+_CALLS_BEFORE_COMPILING = 2
+_WORK_TO_COMPILE_AT_ONCE = 100_000_000
+
+
+@functools.cache
+def _can_run_native_code() -> bool:
+    try:
+        from headrace._src.jit import threads
+
+        threads.pool()
+    except (ImportError, OSError, RuntimeError, AttributeError, TypeError) as error:
+        warnings.warn(f"native code cannot start, so NumPy runs everything: {error}", stacklevel=2)
+        return False
+    return True
+
+
+def interpreted(function: Function) -> Body:
+    return Interpreter(function, lambda node, inner: interpreted(inner))
+
+
+class _Native:
+    """One plan. The NumPy kernels repeat a run that fails, and raise the error that it deserves."""
+
+    def __init__(self, function: Function) -> None:
+        from headrace._src.jit.plan import Plan
+
+        self.plan = Plan(function)
+        self._function = function
+        self._fallback: Body | None = None
+
+    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+        if (results := self.plan(arguments)) is not None:
+            return results
+        self._fallback = self._fallback or interpreted(self._function)
+        return self._fallback(context, arguments)
+
+
+class Specialiser:
+    """`guards` are the parameters that hold shapes, whose values a plan depends on too."""
+
+    def __init__(self, function: Function, guards: Sequence[int], is_eager: bool) -> None:
+        self._function = function
+        self._guards = guards
+        self._is_eager = is_eager
+        self._plans: dict[Any, Body] = {}
+        self._arena_bytes: dict[Any, int] = {}
+        self._sightings: dict[Any, int] = {}
+
+    @functools.cached_property
+    def _interpreter(self) -> Body:
+        return interpreted(self._function)
+
+    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+        key: tuple[Any, ...] = tuple([array.shape for array in arguments])
+        for position in self._guards:
+            if arguments[position].size <= _LONGEST_GUARD:
+                key += (arguments[position].tobytes(),)
+        return (self._plans.get(key) or self._choose(key, arguments))(context, arguments)
+
+    def _choose(self, key: Any, arguments: Sequence[Array]) -> Body:
+        specs = [
+            Spec(value.dtype, array.shape, array.copy() if is_guard else None)
+            for position, (value, array) in enumerate(
+                zip(self._function.parameters, arguments, strict=True)
+            )
+            for is_guard in [position in self._guards and array.size <= _LONGEST_GUARD]
+        ]
+        if len(self._sightings) >= _MOST_SHAPES_COUNTED:
+            self._sightings.clear()
+        seen = self._sightings[key] = self._sightings.get(key, 0) + 1
+        is_due = self._is_eager or seen > _CALLS_BEFORE_COMPILING
+        if not (is_due or (seen == 1 and self._is_heavy(specs))) or not _can_run_native_code():
+            return self._interpreter
+        plan, arena_bytes = self._compile(specs)
+        self._arena_bytes[key] = arena_bytes
+        for oldest in list(self._plans):
+            if (
+                len(self._plans) < _MOST_PLANS
+                and sum(list(self._arena_bytes.values())) <= _MOST_ARENA_BYTES
+            ):
+                break
+            for table in (self._plans, self._arena_bytes, self._sightings):
+                table.pop(oldest, None)
+        self._plans[key] = plan
+        return plan
+
+    def _is_heavy(self, specs: Sequence[Spec]) -> bool:
+        """Whether one call on the NumPy kernels would take longer than compiling."""
+        known = dict(zip(self._function.parameters, specs, strict=True))
+        work = 0
+        for node in self._function.nodes:
+            sized = Node(node.op, [known[value] for value in node.inputs], node.attrs, node.name)  # type: ignore[misc]
+            known.update(zip(node.outputs, sized.outputs, strict=True))
+            work += support.multiply_adds(sized)
+            if work >= _WORK_TO_COMPILE_AT_ONCE:
+                return True
+        return False
+
+    def _compile(self, specs: Sequence[Spec]) -> tuple[Body, int]:
+        function = specialised(self._function, specs, support.may_expand)
+        lowered = set(filter(support.lowers, function.nodes))
+        function = partition(function, lowered, functools.partial(is_worthwhile, self._is_eager))
+        natives = []
+
+        def bind(node: Node, inner: Function) -> Body:
+            natives.append(_Native(inner))
+            return natives[-1]
+
+        body = body_of(function, bind)
+        return body, sum(native.plan.arena_bytes for native in natives)
+
+
+def is_worthwhile(is_eager: bool, nodes: Sequence[Node]) -> bool:
+    """Whether a native call, with its copies in and out, can beat these nodes' NumPy kernels."""
+    return is_eager or sum(map(support.gain, nodes)) >= 3

@@ -1,0 +1,116 @@
+"""Steps for the row and window kernels."""
+
+import math
+from typing import Any
+
+from headrace._src.base import dtypes
+from headrace._src.jit.kernels.expression import Expression, Operand
+from headrace._src.jit.kernels.rows import RowKernel
+from headrace._src.jit.kernels.window import WindowKernel
+from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
+from headrace._src.jit.views import Axes, View, merged, merged_together
+
+_LONG_SUM = 1024
+
+
+class _Grid:
+    """Equally shaped views as lines of rows of columns. See `kernels/grid.py`."""
+
+    def __init__(self, steps: Steps, views: dict[str, View], keeps_columns: bool) -> None:
+        self.steps = steps
+        axes = [view.axes or [(1, 0)] for view in views.values()]
+        if not keeps_columns:
+            axes = merged_together(*axes)
+        rows = merged_together(*(each[:-1] for each in axes))
+        self.columns, self.line_rows = axes[0][-1][0], rows[0][-1][0]
+        self.lines = math.prod(size for size, _ in rows[0][:-1])
+        self.arguments: dict[str, Any] = {"columns": self.columns, "line rows": self.line_rows}
+        self.operands: list[Operand] = []
+        for (name, view), own, own_rows in zip(views.items(), axes, rows, strict=True):
+            self.operands.append(describe_operand(name, view, own_rows, own[-1], self.arguments))
+            self.arguments[f"{name} lines"] = steps.table(own_rows[:-1])
+            self.arguments[f"{name} row stride"] = own_rows[-1][1]
+        self.operands[-1] = as_output(self.operands[-1])
+
+    def add(self, kernel: Any, cost: int, block: int = 1, splits_columns: bool = True) -> None:
+        """Add the step. `cost` is that of one vector."""
+        lanes = self.steps.target.lanes
+        vectors = -(-self.columns // lanes)
+        line_blocks = -(-self.line_rows // block)
+        blocks = self.lines * line_blocks
+        cost *= blocks * block * vectors
+        wanted = self.steps.wanted_tasks(cost)
+        task_blocks = -(-blocks // wanted)
+        task_vectors = -(-vectors // -(-wanted // blocks)) if splits_columns else vectors
+        column_tasks = -(-vectors // task_vectors)
+        self.arguments |= {
+            "blocks": blocks,
+            "line blocks": line_blocks,
+            "task blocks": task_blocks,
+            "task columns": task_vectors * lanes,
+            "column tasks": column_tasks,
+        }
+        self.steps.add(kernel, self.arguments, -(-blocks // task_blocks) * column_tasks, cost)
+
+
+def _named(fused: Fused) -> dict[str, View]:
+    return {operand_name(number): view for number, view in enumerate(fused.views)}
+
+
+def add_rows(
+    steps: Steps, fused: Fused, reduces: bool = False, reduces_output: bool = False
+) -> None:
+    grid = _Grid(steps, _named(fused), keeps_columns=reduces)
+    grid.arguments |= fused.arguments
+    expression = Expression(tuple(fused.instructions), tuple(grid.operands))
+    slow = sum(operand.layout == "strided" for operand in grid.operands) * steps.target.lanes
+    cost = (fused.cost + slow) * (3 if reduces else 2)
+    grid.add(RowKernel(expression, reduces_output), cost, splits_columns=not reduces)
+
+
+def add_copy(steps: Steps, source: View, destination: View) -> None:
+    add_rows(steps, Fused.copy(source, destination))
+
+
+def dense_copy(steps: Steps, source: View) -> View:
+    copy = View.fresh(source.buffer.dtype, source.shape)
+    add_copy(steps, source, copy)
+    return copy
+
+
+def add_window(
+    steps: Steps,
+    fused: Fused,
+    source: View,
+    taps: Axes,
+    reduction: str,
+    weights: View | None = None,
+) -> None:
+    """`source` views each output's first tap. `weights` is dense, with a row for each tap."""
+    grid = _Grid(steps, {"source": source} | _named(fused), keeps_columns=weights is not None)
+    *runs, (run_taps, tap_stride) = merged(taps)
+    count = math.prod(size for size, _ in taps)
+    grid.arguments |= {
+        "run offsets": steps.table(runs),
+        "runs": count // run_taps,
+        "run taps": run_taps,
+        "tap stride": tap_stride,
+        "filter": weights,
+    }
+    block = min(
+        (size for size in (7, 4, 1) if size <= grid.line_rows),
+        # A block's cost is its rows', plus about two for the filter, the loop and the latency.
+        key=lambda size: -(-grid.line_rows // size) * (size + 2),
+    )
+    is_sum = (
+        reduction in ("Sum", "Mean") and weights is None and source.buffer.dtype is dtypes.float32
+    )
+    kernel = WindowKernel(
+        grid.operands[0],
+        reduction,
+        weights is not None,
+        is_sum and count > _LONG_SUM,
+        block,
+        Expression(tuple(fused.instructions), tuple(grid.operands[1:])),
+    )
+    grid.add(kernel, 2 * count + fused.cost, block)

@@ -1,0 +1,49 @@
+"""How the row and window kernels walk their rows.
+
+Rows come in lines. A table gives each line's offset in an operand, and a stride leads from row to
+row within it. A task is a range of blocks of rows, and a range of columns.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+
+from headrace._src.jit.assembly import Code, Register
+from headrace._src.jit.kernels.expression import Operand
+
+# For a row of the current block, gives that row's offset in any operand.
+RowOffset = Callable[[int], Callable[[Operand], Register]]
+
+
+def task_columns(code: Code) -> tuple[Register, Register]:
+    part = code.binary("urem", code.task, code.argument("column tasks"))
+    start = code.mul(part, code.argument("task columns"))
+    return start, code.least(
+        code.add(start, code.argument("task columns")), code.argument("columns")
+    )
+
+
+@contextlib.contextmanager
+def task_rows(code: Code, operands: tuple[Operand, ...], block: int = 1) -> Iterator[RowOffset]:
+    """Loop over the task's blocks. A line's last block moves back to fit, and repeats some rows."""
+    part = code.binary("udiv", code.task, code.argument("column tasks"))
+    first = code.mul(part, code.argument("task blocks"))
+    last = code.least(code.add(first, code.argument("task blocks")), code.argument("blocks"))
+    per_line = code.argument("line blocks")
+    lines = code.binary("udiv", first, per_line), code.binary("udiv", code.sub(last, 1), per_line)
+    with code.loop(lines[0], code.add(lines[1], 1)) as line:
+        before = code.mul(line.index, per_line)
+        start = code.intrinsic("smax", code.sub(first, before), code.like(0, first))
+        starts = {
+            each: code.lookup(f"{each.name} lines", line.index) for each in operands if each.moves
+        }
+        with code.loop(start, code.least(code.sub(last, before), per_line)) as blocks:
+            row = blocks.index
+            if block > 1:
+                row = code.least(code.mul(row, block), code.sub(code.argument("line rows"), block))
+
+            def offset(further: int, operand: Operand) -> Register:
+                stride = code.argument(f"{operand.name} row stride")
+                return code.add(starts[operand], code.mul(code.add(row, further), stride))
+
+            yield lambda further: functools.partial(offset, further)

@@ -1,0 +1,138 @@
+"""From a function of core ops with known shapes to steps over views."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace._src.core.weights import Weight
+from headrace._src.graph.ir import Function, Node, Value, is_weight, weight_of
+from headrace._src.jit.anchors import add_anchored
+from headrace._src.jit.fusion import Group, grouped
+from headrace._src.jit.grid_steps import add_copy, add_rows, dense_copy
+from headrace._src.jit.memory import aligned_copy
+from headrace._src.jit.steps import Step, Steps, fused
+from headrace._src.jit.support import slice_ranges
+from headrace._src.jit.target import Target
+from headrace._src.jit.views import View
+
+
+class Lowered(NamedTuple):
+    inputs: list[View]
+    steps: list[Step]
+    outputs: list[View]
+
+
+def lower(function: Function, target: Target, threads: int) -> Lowered:
+    lowering = _Lowering(function, Steps(target, threads))
+    inputs = [lowering.define(value) for value in function.parameters]
+    for node in function.nodes:
+        lowering.add(node)
+    return Lowered(inputs, lowering.steps.steps, list(map(lowering.view_of, function.results)))
+
+
+def _ints(value: Value) -> Sequence[int]:
+    return value.known_ints() or ()
+
+
+def _parts(node: Node, whole: View) -> list[tuple[Value, View]]:
+    """Where the inputs of a ConcatV2 or PadV2 lie in its result."""
+    ranges = [range(size) for size in whole.shape]
+    if node.op.name == "PadV2":
+        pairs = zip(_ints(node.inputs[1])[::2], node.inputs[0].static, strict=True)
+        return [(node.inputs[0], whole.sliced([range(start, start + n) for start, n in pairs]))]
+    parts, start, axis = [], 0, _ints(node.inputs[-1])[0]
+    for value in node.inputs[:-1]:
+        ranges[axis] = range(start, start := start + value.static[axis])
+        parts.append((value, whole.sliced(ranges)))
+    return parts
+
+
+class _Lowering:
+    def __init__(self, function: Function, steps: Steps) -> None:
+        self.steps = steps
+        self.groups = grouped(function)
+        self.views: dict[Value, View] = {}
+        # Where a value should be written, so that padding or joining it copies nothing.
+        self.homes: dict[Value, View] = {}
+        for node in reversed(function.nodes):
+            if node.op.name in ("ConcatV2", "PadV2"):
+                for value, part in _parts(node, self._home(node.outputs[0])):
+                    self._offer(value, part)
+
+    def _offer(self, value: Value, home: View | None) -> None:
+        while home and value.op == "Reshape" and value.node not in self.groups:
+            value = value.inputs[0]
+            home = home.reshaped(value.static)
+        is_written = value.node is None or value.node in self.groups or value.op == "ConcatV2"
+        # A producer stores whole vectors best, and its other readers load them best.
+        if home and is_written and (home.strides[-1:] in ((), (1,)) or home.shape[-1] == 1):
+            self.homes.setdefault(value, home)
+
+    def _home(self, value: Value) -> View:
+        if value not in self.homes:
+            border = None
+            if value.op == "PadV2":
+                fill = np.asarray(value.inputs[2].constant)
+                border = fill.tobytes(), value.dtype, value.static, tuple(_ints(value.inputs[1]))
+            self.homes[value] = View.fresh(value.dtype, value.static, border=border)
+        return self.homes[value]
+
+    def define(self, value: Value) -> View:
+        self.views[value] = self._home(value)
+        return self.views[value]
+
+    def view_of(self, value: Value, in_place: bool = False) -> View:
+        """With `in_place`, a weight is not copied to gain spare bytes, so nothing may load past it."""
+        if not is_weight(value):
+            return self.views[value]
+        prepare = _contiguous if in_place else aligned_copy
+        weight = Weight.derived(prepare, prepare, weight_of(value))
+        return View.fresh(value.dtype, value.static, weight=weight)
+
+    def add(self, node: Node) -> None:
+        (value,) = node.outputs
+        if node in self.groups:
+            if self.groups[node].result is value:
+                self._add_group(self.groups[node])
+        elif node.op.name in ("ConcatV2", "PadV2"):
+            for source, part in _parts(node, self.define(value)):
+                view = self.view_of(source)
+                if _elements(view) != _elements(part):
+                    add_copy(self.steps, view, part)
+        elif not is_weight(value):
+            self.views[value] = self._viewed(node, self.view_of(node.inputs[0]))
+
+    def _add_group(self, group: Group) -> None:
+        work = fused(group, self.view_of, self.define(group.result))
+        if group.anchor:
+            add_anchored(self.steps, group.anchor, work, self.view_of)
+        else:
+            add_rows(self.steps, work, group.reduces, group.result.static != group.shape)
+
+    def _viewed(self, node: Node, source: View) -> View:
+        shape, rank = node.outputs[0].static, len(source.shape)
+        match node.op.name:
+            case "Reshape":
+                found = source.reshaped(shape) or dense_copy(self.steps, source).reshaped(shape)
+                assert found
+                return found
+            case "Transpose":
+                return source.transposed(_ints(node.inputs[1]))
+            case "BroadcastTo":
+                return source.broadcast(shape)
+            case "ReverseV2":
+                flipped = {axis % rank for axis in _ints(node.inputs[1])}
+                return source.sliced(
+                    [range(n)[:: -1 if axis in flipped else 1] for axis, n in enumerate(shape)]
+                )
+        return source.sliced(slice_ranges(node) or [])
+
+
+def _contiguous(array: np.ndarray) -> np.ndarray:
+    return np.require(array, requirements="CA")
+
+
+def _elements(view: View) -> tuple[object, ...]:
+    """Equal for two views of one shape that hold the very same elements."""
+    return view.buffer, view.offset, [stride for size, stride in view.axes if size > 1]

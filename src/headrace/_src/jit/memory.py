@@ -1,0 +1,70 @@
+"""Lays a plan's buffers out in one arena, where those that are never alive together overlap."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base.dtypes import Array
+from headrace._src.jit.views import Buffer
+
+ALIGNMENT = 64
+SPARE_BYTES = 1024  # After every allocation: more than any kernel loads past a row's end.
+
+
+def address_of(array: Array) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def aligned_zeros(count: int, dtype: np.dtype[Any]) -> Array:
+    size = count * dtype.itemsize
+    block = np.zeros(size + ALIGNMENT + SPARE_BYTES, np.uint8)
+    start = -address_of(block) % ALIGNMENT
+    return block[start : start + size].view(dtype)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_zeros(array.size, array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def _bytes(buffer: Buffer) -> int:
+    return -(-buffer.size * buffer.dtype.size // ALIGNMENT) * ALIGNMENT
+
+
+def lay_out(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int]:
+    """Each buffer's byte offset, and the arena's size, given the buffers that each step touches."""
+    last = {buffer: time for time, buffers in enumerate(uses) for buffer in buffers}
+    offsets: dict[Buffer, int] = {}
+    alive: dict[Buffer, tuple[int, int]] = {}
+    free_borders: dict[Any, list[int]] = collections.defaultdict(list)
+    size = border_size = 0
+    for time, buffers in enumerate(uses):
+        for buffer in buffers:
+            if buffer in offsets:
+                continue
+            if buffer.border is None:
+                offsets[buffer] = start = _first_gap(alive.values(), _bytes(buffer))
+                alive[buffer] = start, start + _bytes(buffer)
+                size = max(size, start + _bytes(buffer))
+            elif free_borders[buffer.border]:
+                offsets[buffer] = free_borders[buffer.border].pop()
+            else:
+                offsets[buffer] = border_size
+                border_size += _bytes(buffer)
+        for buffer in dict.fromkeys(buffers):
+            if last[buffer] == time and alive.pop(buffer, None) is None:
+                free_borders[buffer.border].append(offsets[buffer])
+    placed = {b: start + (size if b.border else 0) for b, start in offsets.items()}
+    return placed, size + border_size
+
+
+def _first_gap(taken: Iterable[tuple[int, int]], size: int) -> int:
+    start = 0
+    for begin, end in sorted(taken):
+        if begin - start >= size:
+            break
+        start = end
+    return start

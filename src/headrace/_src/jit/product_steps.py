@@ -1,0 +1,212 @@
+"""Steps for the product kernel: its register tile, packed weights, offset tables and tasks."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
+from headrace._src.core.weights import Weight
+from headrace._src.jit.grid_steps import add_copy, dense_copy
+from headrace._src.jit.kernels.expression import Expression
+from headrace._src.jit.kernels.product import ProductKernel
+from headrace._src.jit.memory import aligned_zeros
+from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
+from headrace._src.jit.target import Target
+from headrace._src.jit.views import Axes, View, merged, offsets
+
+_MOST_ROWS = 8  # Each row needs a general register for its address.
+_CACHED_BYTES = 192 * 1024  # Of `left` in one task, to stay in the second-level cache.
+
+
+class Sizes(NamedTuple):
+    batches: int
+    rows: int
+    inner: int
+    columns: int
+
+
+class Product(NamedTuple):
+    """For each batch, rows x inner times inner x columns. Each may be several axes of a view.
+
+    `left` has the axes of batches, rows and inner; `right` those of batches, inner and columns.
+    A weight for `right` is an array that reshapes to those three.
+    """
+
+    sizes: Sizes
+    left: View
+    right: View | Weight
+
+
+def _split(view: View, *sizes: int) -> list[Axes] | None:
+    """The view's axes in groups with these numbers of elements, if it has such groups."""
+    groups, axes = [], merged(view.axes)
+    for wanted in sizes:
+        group = []
+        while wanted > 1:
+            size, stride = axes.pop(0)
+            if size > wanted and size % wanted == 0:
+                axes.insert(0, (size // wanted, stride))
+                size, stride = wanted, stride * (size // wanted)
+            elif wanted % size:
+                return None
+            group.append((size, stride))
+            wanted //= size
+        groups.append(group or [(1, 0)])
+    return groups
+
+
+def choose_tile(target: Target, rows: int, columns: int) -> tuple[int, int]:
+    """Rows and vectors. The width goes by the columns alone, so all batch sizes share one packing."""
+    vectors = -(-columns // target.lanes)
+
+    def most_rows(width: int) -> int:
+        return min((target.registers - width - 1) // width, _MOST_ROWS)
+
+    def time(height: int, width: int) -> float:
+        """Of one round of the inner loop: bound by multiplies, loads or latency."""
+        return max(height * width, 1.25 * (height + width), 8) + 0.5 * width
+
+    widths = range(1, (4 if target.registers == 32 else 2) + 1)
+    width = min(widths, key=lambda w: -(-vectors // w) * time(most_rows(w), w) / most_rows(w))
+    heights = {1, 4, most_rows(width) - 1, most_rows(width)}
+    return min(sorted(heights), key=lambda h: -(-rows // h) * time(h, width)), width
+
+
+def _packed(batches: int, inner: int, columns: int, width: int, array: Array) -> Array:
+    """Each panel contiguous, in the order in which the kernel reads it."""
+    source = array.reshape(batches, inner, columns)
+    panels, whole = -(-columns // width), columns // width
+    packed = aligned_zeros(batches * panels * inner * width, array.dtype)
+    by_column = packed.reshape(batches, panels, inner, width).transpose(0, 2, 1, 3)
+    by_column[:, :, :whole] = source[..., : whole * width].reshape(batches, inner, whole, width)
+    if whole < panels:
+        by_column[:, :, whole, : columns - whole * width] = source[..., whole * width :]
+    return packed
+
+
+def _right_arguments(steps: Steps, product: Product, width: int) -> tuple[dict[str, Any], Axes]:
+    """How the kernel reads `right`, and that operand's batch axes."""
+    batches, _, inner, columns = product.sizes
+    if isinstance(product.right, Weight):
+        layout = batches, inner, columns, width
+        weight = Weight.derived(
+            ("packed", layout), functools.partial(_packed, *layout), product.right
+        )
+        batch_size = -(-columns // width) * inner * width
+        view = View.fresh(dtypes.float32, [batches * batch_size], weight=weight)
+        found = {"right": view, "right stride": width, "panel stride": inner * width}
+        return found, [(batches, batch_size)]
+    view = product.right
+    groups = _split(view, batches, inner, columns)
+    if not groups or len(groups[1]) > 1 or groups[2] not in ([(columns, 1)], [(1, 0)]):
+        view = dense_copy(steps, view)
+        groups = _split(view, batches, inner, columns)
+    assert groups
+    return {"right": view, "right stride": groups[1][0][1], "panel stride": width}, groups[0]
+
+
+def add_product(steps: Steps, product: Product, fused: Fused) -> None:
+    """The views in `fused` hold the result's elements in the order batches, rows, columns."""
+    batches, rows, inner, columns = product.sizes
+    height, vectors = choose_tile(steps.target, rows, columns)
+    width = vectors * steps.target.lanes
+    batch_tiles = -(-rows // height)
+
+    def row_table(batch_axes: Axes, row_axes: Axes) -> Array:
+        """The last row repeats to fill its tile, and is then computed and stored again."""
+
+        def make() -> Array:
+            filled = offsets(row_axes)[np.minimum(np.arange(batch_tiles * height), rows - 1)]
+            return np.add.outer(offsets(batch_axes), filled)
+
+        return steps.shared_table((tuple(batch_axes), tuple(row_axes), height), make)
+
+    arguments, right_batches = _right_arguments(steps, product, width)
+    arguments["right tiles"] = steps.table([*right_batches, (batch_tiles, 0)])
+
+    left = product.left
+    groups = _split(left, batches, rows, inner)
+    if not groups or (inner > 1 and groups[2][-1][1] <= 0):
+        left = dense_copy(steps, left)
+        groups = _split(left, batches, rows, inner)
+    assert groups
+    *runs, (run_length, stride) = groups[2]
+    arguments |= {
+        "left": left,
+        "left rows": row_table(*groups[:2]),
+        "run offsets": steps.table(runs),
+        "runs": inner // run_length,
+        "left stride": stride or 1,
+        "run span": run_length * (stride or 1),
+        "columns": columns,
+    }
+
+    operands, destination = [], fused.views[-1]
+    for number, view in enumerate(fused.views):
+        groups = _split(view, batches, rows, columns)
+        if not groups or len(groups[2]) > 1:
+            is_result = number == len(fused.views) - 1
+            view = (
+                View.fresh(view.buffer.dtype, view.shape) if is_result else dense_copy(steps, view)
+            )
+            groups = _split(view, batches, rows, columns)
+        assert groups
+        name = operand_name(number)
+        operands.append(
+            describe_operand(name, view, groups[0] + groups[1], groups[2][0], arguments)
+        )
+        if operands[-1].moves:
+            arguments[f"{name} rows"] = row_table(*groups[:2])
+    operands[-1] = as_output(operands[-1])
+
+    tiles, panels = batches * batch_tiles, -(-columns // width)
+    cost = tiles * panels * height * vectors * (inner + 2 * fused.cost)
+    if height == 1:
+        cost *= 3  # Every weight is loaded for one multiply.
+    tasks = _divide(steps, arguments, product.sizes, (tiles, panels), (height, width), cost)
+    epilogue = Expression(tuple(fused.instructions), tuple(operands))
+    steps.add(ProductKernel(height, vectors, epilogue), arguments, tasks, cost)
+    if view is not destination:
+        add_copy(steps, view, destination)
+
+
+def _divide(
+    steps: Steps,
+    arguments: dict[str, Any],
+    sizes: Sizes,
+    counts: tuple[int, int],
+    tile: tuple[int, int],
+    cost: int,
+) -> int:
+    """Split the tiles and panels into tasks, and give their number."""
+    (tiles, panels), (height, width) = counts, tile
+    wanted = steps.wanted_tasks(cost)
+    # Neighbouring rows of a convolution overlap, so only about one run of each is new.
+    row_bytes = 4 * sizes.inner // arguments["runs"]
+    tile_parts = -(-tiles * height * row_bytes // _CACHED_BYTES)
+    # A thread's tasks are neighbours, so each thread reads only its part of the larger operand.
+    by_panels = sizes.batches == 1 and sizes.columns * sizes.inner > sizes.rows * row_bytes // 4
+    by_panels = by_panels and panels >= steps.threads
+    if by_panels:
+        panel_parts = min(-(-wanted // tile_parts), panels)
+        tile_parts = max(tile_parts, min(-(-min(wanted, 4 * steps.threads) // panel_parts), tiles))
+    else:
+        tile_parts = min(max(tile_parts, wanted), tiles)
+        panel_parts = min(-(-wanted // tile_parts), panels)
+    task_tiles, task_panels = -(-tiles // tile_parts), -(-panels // panel_parts)
+    tile_parts, panel_parts = -(-tiles // task_tiles), -(-panels // task_panels)
+    arguments |= {
+        "tiles": tiles,
+        "task tiles": task_tiles,
+        "tiles parts": tile_parts,
+        "tiles period": 1 if by_panels else panel_parts,
+        "panels": panels,
+        "task panels": task_panels,
+        "panels parts": panel_parts,
+        "panels period": tile_parts if by_panels else 1,
+        "prefetch bytes": min(math.ceil(4 * width / task_tiles), 64) if by_panels else 0,
+    }
+    return tile_parts * panel_parts

@@ -1,0 +1,227 @@
+; Runs a step table. The calling thread walks the table, and shares each large step with the pool.
+;
+; A table is i64 words: its failure flag, its step count, whether any step is shared, then for each
+; step its kernel, its arguments, its task count and whether it is shared.
+;
+; The pool is i64 words too, in groups that lie on separate cache lines:
+;    0  a count of shared steps, which workers watch     1  the current step
+;   16  tasks not yet finished
+;   32  whether a caller owns the pool    33  the thread count    34  sched_yield
+;   48 + 16 t  thread t's tasks: the next one in the low half, the end in the high half
+;
+; A thread takes its own tasks from the front and others' from the back. No step waits for a
+; worker that has taken nothing, so one that is asleep or descheduled costs only its help.
+
+define internal void @perform(ptr %step, i64 %task, i64 %thread) nounwind {
+  %kernel = load ptr, ptr %step
+  %slot = getelementptr i64, ptr %step, i64 1
+  %arguments = load ptr, ptr %slot
+  call void %kernel(ptr %arguments, i64 %task, i64 %thread)
+  ret void
+}
+
+define internal i64 @word(ptr %base, i64 %index) nounwind {
+  %slot = getelementptr i64, ptr %base, i64 %index
+  %value = load atomic i64, ptr %slot acquire, align 8
+  ret i64 %value
+}
+
+define internal ptr @tasks_of(ptr %pool, i64 %thread) nounwind {
+  %first = getelementptr i64, ptr %pool, i64 48
+  %slot = getelementptr [16 x i64], ptr %first, i64 %thread
+  ret ptr %slot
+}
+
+; Spins at first, and then lets other threads have the core.
+define internal void @relax(ptr %pool, i64 %round) nounwind {
+  %low = and i64 %round, 255
+  %is_due = icmp eq i64 %low, 255
+  br i1 %is_due, label %give_way, label %spin
+give_way:
+  %slot = getelementptr i64, ptr %pool, i64 34
+  %yield = load ptr, ptr %slot
+  call i32 %yield()
+  ret void
+spin:
+  PAUSE
+  ret void
+}
+
+; Runs tasks of the current step until none is left to take.
+define internal void @work(ptr %pool, i64 %self) nounwind {
+start:
+  %threads = call i64 @word(ptr %pool, i64 33)
+  br label %visit
+visit:
+  %distance = phi i64 [0, %start], [%further, %move_on]
+  %done_before = phi i64 [0, %start], [%done, %move_on]
+  %sum = add i64 %self, %distance
+  %owner = urem i64 %sum, %threads
+  %is_own = icmp eq i64 %distance, 0
+  %slot = call ptr @tasks_of(ptr %pool, i64 %owner)
+  br label %look
+look:
+  %done = phi i64 [%done_before, %visit], [%done, %take], [%done_now, %run]
+  %range = load atomic i64, ptr %slot monotonic, align 8
+  %next = and i64 %range, 4294967295
+  %end = lshr i64 %range, 32
+  %has_task = icmp ult i64 %next, %end
+  br i1 %has_task, label %take, label %move_on
+take:
+  %change = select i1 %is_own, i64 1, i64 -4294967296
+  %rest = add i64 %range, %change
+  %attempt = cmpxchg ptr %slot, i64 %range, i64 %rest acquire monotonic, align 8
+  %is_taken = extractvalue {i64, i1} %attempt, 1
+  br i1 %is_taken, label %run, label %look
+run:
+  ; Read only now: the step cannot end while this thread holds one of its tasks.
+  %address = call i64 @word(ptr %pool, i64 1)
+  %step = inttoptr i64 %address to ptr
+  %last = sub i64 %end, 1
+  %task = select i1 %is_own, i64 %next, i64 %last
+  call void @perform(ptr %step, i64 %task, i64 %self)
+  %done_now = add i64 %done, 1
+  br label %look
+move_on:
+  %further = add i64 %distance, 1
+  %has_more = icmp ult i64 %further, %threads
+  br i1 %has_more, label %visit, label %leave
+leave:
+  %did_any = icmp ne i64 %done, 0
+  br i1 %did_any, label %report, label %return
+report:
+  %unfinished = getelementptr i64, ptr %pool, i64 16
+  atomicrmw sub ptr %unfinished, i64 %done release, align 8
+  br label %return
+return:
+  ret void
+}
+
+define internal void @share(ptr %pool, ptr %step, i64 %count) nounwind {
+start:
+  %threads = call i64 @word(ptr %pool, i64 33)
+  %current = getelementptr i64, ptr %pool, i64 1
+  store atomic ptr %step, ptr %current monotonic, align 8
+  %unfinished = getelementptr i64, ptr %pool, i64 16
+  store atomic i64 %count, ptr %unfinished monotonic, align 8
+  br label %deal
+deal:
+  %thread = phi i64 [0, %start], [%following, %deal]
+  %first = phi i64 [0, %start], [%end, %deal]
+  %following = add i64 %thread, 1
+  %scaled = mul i64 %count, %following
+  %end = udiv i64 %scaled, %threads
+  %high = shl i64 %end, 32
+  %range = or i64 %high, %first
+  %slot = call ptr @tasks_of(ptr %pool, i64 %thread)
+  store atomic i64 %range, ptr %slot release, align 8
+  %has_more = icmp ult i64 %following, %threads
+  br i1 %has_more, label %deal, label %announce
+announce:
+  %seen = load atomic i64, ptr %pool monotonic, align 8
+  %counted = add i64 %seen, 1
+  store atomic i64 %counted, ptr %pool release, align 8
+  call void @work(ptr %pool, i64 0)
+  br label %check
+check:
+  %round = phi i64 [0, %announce], [%next_round, %wait]
+  %left = call i64 @word(ptr %pool, i64 16)
+  %is_finished = icmp eq i64 %left, 0
+  br i1 %is_finished, label %return, label %wait
+wait:
+  call void @relax(ptr %pool, i64 %round)
+  %next_round = add i64 %round, 1
+  br label %check
+return:
+  ret void
+}
+
+; Returns once the pool has been idle for about half a millisecond. The thread then sleeps in Python.
+define internal void @serve(ptr %pool, i64 %self) nounwind {
+start:
+  br label %watch
+watch:
+  %seen = phi i64 [-1, %start], [%count, %help], [%seen, %wait]
+  %round = phi i64 [0, %start], [0, %help], [%next_round, %wait]
+  %count = call i64 @word(ptr %pool, i64 0)
+  %is_new = icmp ne i64 %count, %seen
+  br i1 %is_new, label %help, label %idle
+help:
+  call void @work(ptr %pool, i64 %self)
+  br label %watch
+idle:
+  %is_late = icmp ugt i64 %round, 25000
+  br i1 %is_late, label %consider, label %wait
+consider:
+  %owned = call i64 @word(ptr %pool, i64 32)
+  %is_free = icmp eq i64 %owned, 0
+  br i1 %is_free, label %return, label %wait
+wait:
+  call void @relax(ptr %pool, i64 %round)
+  %next_round = add i64 %round, 1
+  br label %watch
+return:
+  ret void
+}
+
+define internal i64 @run(ptr %pool, ptr %table) nounwind {
+start:
+  store i64 0, ptr %table
+  %steps = call i64 @word(ptr %table, i64 1)
+  %first = getelementptr i64, ptr %table, i64 3
+  %owner = getelementptr i64, ptr %pool, i64 32
+  %wants = call i64 @word(ptr %table, i64 2)
+  %wants_pool = icmp ne i64 %wants, 0
+  br i1 %wants_pool, label %claim, label %ready
+claim:
+  ; A caller that finds the pool in use runs alone: the other cores are busy anyway.
+  %attempt = cmpxchg ptr %owner, i64 0, i64 1 acquire monotonic, align 8
+  %is_claimed = extractvalue {i64, i1} %attempt, 1
+  br label %ready
+ready:
+  %has_pool = phi i1 [false, %start], [%is_claimed, %claim]
+  br label %check
+check:
+  %index = phi i64 [0, %ready], [%following, %advance]
+  %has_step = icmp ult i64 %index, %steps
+  br i1 %has_step, label %begin, label %finish
+begin:
+  %step = getelementptr [4 x i64], ptr %first, i64 %index
+  %count = call i64 @word(ptr %step, i64 2)
+  %shared = call i64 @word(ptr %step, i64 3)
+  %is_large = icmp ne i64 %shared, 0
+  %is_shared = and i1 %is_large, %has_pool
+  br i1 %is_shared, label %together, label %alone
+together:
+  call void @share(ptr %pool, ptr %step, i64 %count)
+  br label %advance
+alone:
+  %task = phi i64 [0, %begin], [%next_task, %alone]
+  call void @perform(ptr %step, i64 %task, i64 0)
+  %next_task = add i64 %task, 1
+  %has_task = icmp ult i64 %next_task, %count
+  br i1 %has_task, label %alone, label %advance
+advance:
+  %following = add i64 %index, 1
+  br label %check
+finish:
+  br i1 %has_pool, label %release, label %return
+release:
+  store atomic i64 0, ptr %owner release, align 8
+  br label %return
+return:
+  %failure = load i64, ptr %table
+  ret i64 %failure
+}
+
+; With a table, runs it and gives its failure flag. With a thread's number, serves as that thread.
+define i64 @ENTRY_POINT(ptr %pool, ptr %table, i64 %thread) nounwind {
+  %is_worker = icmp ne i64 %thread, 0
+  br i1 %is_worker, label %worker, label %caller
+worker:
+  call void @serve(ptr %pool, i64 %thread)
+  ret i64 0
+caller:
+  %failure = call i64 @run(ptr %pool, ptr %table)
+  ret i64 %failure
+}

@@ -1,0 +1,132 @@
+"""Which nodes native code can run. Asking does not load LLVM."""
+
+import math
+
+from headrace._src.base import dtypes
+from headrace._src.graph.ir import Node
+from headrace._src.jit.kernels import arithmetic
+
+ELEMENTWISE = {*arithmetic.ON_ANY_DTYPE, *arithmetic.ON_FLOATS, *arithmetic.ON_FLOAT32, "Cast"}
+VIEWS = {"Reshape", "Transpose", "BroadcastTo", "ReverseV2", "StridedSlice"}
+CONVOLUTIONS = {"Conv2D", "Conv3D"}
+PRODUCTS = {"BatchMatMulV2", "Einsum", *CONVOLUTIONS}
+POOLS = {"MaxPool": "Max", "MaxPool3D": "Max", "AvgPool": "Mean", "AvgPool3D": "Mean"}
+WINDOWS = {"DepthwiseConv2dNative", *POOLS}
+CORE = {*ELEMENTWISE, *VIEWS, *PRODUCTS, *WINDOWS, *arithmetic.REDUCTIONS}
+CORE |= {"ConcatV2", "PadV2", "GatherV2"}
+
+_MOST_ELEMENTS = 2**31 - 1  # Offset tables hold int32.
+
+
+def may_compile(node: Node) -> bool:
+    """Whether the node is a core op or may expand into some, whatever its shapes turn out to be."""
+    is_known = node.op.name in CORE or node.op.expansion is not None
+    return is_known and not node.op.stateful and is_numeric(node)
+
+
+def is_numeric(node: Node) -> bool:
+    return all(value.dtype in arithmetic.ELEMENTS for value in (*node.inputs, *node.outputs))
+
+
+def may_expand(node: Node) -> bool:
+    """Whether the node is one that expansions are written for."""
+    sizes = [value.size for value in (*node.inputs, *node.outputs)]
+    read = node.op.read_positions(node.attrs)
+    if not may_compile(node) or any(node.inputs[position].constant is None for position in read):
+        return False
+    return all(size is not None and (size or at in read) for at, size in enumerate(sizes))
+
+
+def lowers(node: Node) -> bool:
+    """Whether the node, as it stands, is a core op in the form that has a kernel."""
+    name, attrs, inputs = node.op.name, node.attrs, node.inputs
+    if name not in CORE or node.fault or not may_expand(node):
+        return False
+    if any((value.size or 0) > _MOST_ELEMENTS for value in (*inputs, *node.outputs)):
+        return False
+    dtype, result = inputs[0].dtype, node.outputs[0].dtype
+    if name in arithmetic.ON_FLOATS:
+        return dtype.is_floating
+    if name in (*arithmetic.ON_FLOAT32, *PRODUCTS, *WINDOWS) and dtype is not dtypes.float32:
+        return False
+    if name in CONVOLUTIONS or name in WINDOWS:
+        return _is_plain_window(node)
+    match name:
+        case "Cast":
+            return not attrs["Truncate"] and not (dtype.is_floating and result is dtypes.uint8)
+        case "Equal" | "NotEqual":
+            return attrs["incompatible_shape_error"]
+        case "StridedSlice":
+            return slice_ranges(node) is not None
+        case "PadV2":
+            return inputs[2].constant is not None
+        case "GatherV2":
+            return attrs["batch_dims"] == 0 and inputs[1].dtype in (dtypes.int32, dtypes.int64)
+        case "BatchMatMulV2":
+            return not (attrs["adj_x"] or attrs["adj_y"])
+        case "Einsum":
+            return einsum_terms(node) is not None
+    return True
+
+
+def _is_plain_window(node: Node) -> bool:
+    attrs = node.attrs
+    if attrs["padding"] != "VALID" or not attrs["data_format"].endswith("C"):
+        return False
+    spreads = [attrs[name] for name in ("strides", "dilations", "ksize") if name in attrs]
+    is_spatial = all(each[0] == each[-1] == 1 for each in spreads)
+    return is_spatial and (node.op.name != "DepthwiseConv2dNative" or node.inputs[1].static[3] == 1)
+
+
+def slice_ranges(node: Node) -> list[range] | None:
+    """A StridedSlice's range on each axis, if it has the core form."""
+    shape = node.inputs[0].static
+    bounds = [value.known_ints() or () for value in node.inputs[1:]]
+    if any(value for name, value in node.attrs.items() if name.endswith("_mask")):
+        return None
+    if len(bounds[0]) != len(shape):
+        return None
+    parts = list(zip(*bounds, shape, strict=True))
+    if not all(0 <= begin < end <= size and step > 0 for begin, end, step, size in parts):
+        return None
+    return [range(begin, end, min(step, size)) for begin, end, step, size in parts]
+
+
+def einsum_terms(node: Node) -> tuple[str, str, str] | None:
+    """The letters of an Einsum's two operands and its result, if it has the core form."""
+    sources, _, result = node.attrs["equation"].partition("->")
+    terms = [*sources.split(","), result]
+    letters = "".join(terms)
+    if len(terms) != 3 or not letters.isalpha() or any(len(set(t)) < len(t) for t in terms):
+        return None
+    values = (*node.inputs, *node.outputs)
+    sizes = set(zip(letters, (size for value in values for size in value.static), strict=True))
+    if len(sizes) > len(set(letters)) or any(letters.count(letter) < 2 for letter in letters):
+        return None
+    return terms[0], terms[1], terms[2]
+
+
+def multiply_adds(node: Node) -> int:
+    """Roughly the work in a node, counting what is known of its shapes."""
+    name, outputs = node.op.name, sum(value.size or 0 for value in node.outputs)
+    sizes = [value.size or 0 for value in node.inputs]
+    if "Conv" in name and sizes[1] and outputs:
+        return outputs * sizes[1] // max(node.outputs[0].static[-1], 1)
+    if "MatMul" in name or name == "Einsum":
+        return math.isqrt(math.prod(sizes) * outputs)
+    return outputs
+
+
+_MOVES = {*VIEWS, "Squeeze", "ExpandDims", "Slice", "Split", "SplitV", "Unpack", "Shape", "Size"}
+
+
+def gain(node: Node) -> int:
+    """About how many cheap NumPy calls compiling the node saves."""
+    name = node.op.name
+    if name in _MOVES:
+        return 0
+    return (
+        3
+        if any(word in name for word in ("Conv", "MatMul", "Einsum", "Pool", "Softmax", "Norm"))
+        else 1
+    )
