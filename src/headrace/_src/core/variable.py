@@ -5,6 +5,8 @@ import threading
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import failed_precondition
 
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # The shared name that means "not shared".
+
 
 class _Writes:
     count = 0

@@ -5,24 +5,28 @@ the caller's choice, and may be links to anywhere, as they are in download cache
 """
 
 import os
+import re
 from pathlib import PurePath
 
 from headrace._src.base.errors import permission_denied
 from headrace._src.fs import files
 
+_CHECKPOINT_FILE = r"(\.index|(\.data)?-[\d?]{5}-of-[\d?]{5})?"
 _REMEDY = 'If you trust the model, pass allow=["files"] (--allow files on the command line).'
 
 
 class FilePolicy:
     """Reading inside `folder` and no writing; or, with no folder, anything."""
 
-    def __init__(self, folder: str | None = None) -> None:
+    def __init__(self, folder: str | None = None, checkpoint: str | None = None) -> None:
+        """`checkpoint` is the prefix that the loader chose, and hands to the model's saver."""
+        self._checkpoint = checkpoint and re.compile(re.escape(checkpoint) + _CHECKPOINT_FILE)
         self.folder = None if folder is None else os.path.realpath(files.local_path(folder))
 
     def readable(self, path: str | bytes) -> str:
         """The path to open for reading, if that is allowed."""
         given = os.fsdecode(path)
-        if self.folder is None:
+        if self.folder is None or (self._checkpoint and self._checkpoint.fullmatch(given)):
             return given
         what = repr(given)
         if files.scheme(given) == "file":

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._src.base import limits
 from headrace._src.base.errors import not_found, out_of_range
-from headrace._src.core.variable import VariableState
+from headrace._src.core.variable import ANONYMOUS, VariableState
 from headrace._src.opkit import (
     Array,
     Context,
@@ -39,7 +39,6 @@ from headrace._src.opkit.variables import (
 )
 
 _READS: dict[str, Any] = {"stateful": True, "removable": True}
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # The shared name that means "not shared".
 
 
 def _scalar(*inputs: Spec) -> Shape:
@@ -60,7 +59,7 @@ def VarHandleOp(
     allowed_devices: tuple[str, ...] = (),
     context: Context,
 ) -> VariableState:
-    if shared_name == _ANONYMOUS:
+    if shared_name == ANONYMOUS:
         return VariableState(context.node, dtype)
     name = shared_name or context.node
     return context.shared("variable", container, name, lambda: VariableState(name, dtype))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core.spec import Spec
+from headrace._src.core.variable import ANONYMOUS
 from headrace._src.graph.ir import Function, Node, Value, is_weight
 from headrace._src.opkit.branching import chosen_branch, truth
 from headrace._src.passes.rewriter import Rewriter, Rule, rule
 from headrace._src.passes.surgery import dtypes_of, through_identities
 
 RULES: dict[str, list[Rule]] = {}
-VARIABLE_HANDLES = ("VarHandleOp", "VariableV2", "Variable")
+_VARIABLE_HANDLES = ("VarHandleOp", "VariableV2", "Variable")
 WHILE = ("While", "StatelessWhile")
 
 _IDENTITIES = "Identity IdentityN RefIdentity StopGradient PreventGradient Snapshot GuaranteeConst"
@@ -26,9 +27,14 @@ def inline_call(rewriter: Rewriter, node: Node) -> Any:
     return rewriter.inline(node.attrs["f"], node.inputs, f"{node.name}/")
 
 
+def is_shared_variable(value: Value) -> bool:
+    """Whether the value is a handle to the same variable each time that its node runs."""
+    return value.op in _VARIABLE_HANDLES and value.attrs["shared_name"] != ANONYMOUS
+
+
 def _can_sink(value: Value) -> bool:
     """Whether a copy of the value's node, inside a function, gives the same value."""
-    return is_weight(value) or value.op in VARIABLE_HANDLES
+    return is_weight(value) or is_shared_variable(value)
 
 
 def _specialised(

@@ -1,4 +1,4 @@
-"""Turns the variables that a function only reads into weights, which fold and pack as constants do."""
+"""Turns variables that a function only reads into weights, which fold and pack like constants."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Function, Node, Value
-from headrace._src.passes.inlining import VARIABLE_HANDLES
+from headrace._src.passes.inlining import is_shared_variable
 from headrace._src.passes.rewriter import Rewriter, Rules
 
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 
 
-def _variable(handle: Value, resources: Resources) -> VariableState | None:
-    if handle.node is None or handle.op not in VARIABLE_HANDLES:
+def variable_behind(handle: Value, resources: Resources) -> VariableState | None:
+    if handle.node is None or not is_shared_variable(handle):
         return None
     (array,) = handle.node.op.run([], handle.node.attrs, Context(resources, node=handle.node.name))
     return unbox(array, VariableState)
@@ -26,30 +26,27 @@ def read_only_shapes(function: Function, resources: Resources) -> dict[VariableS
     """The shape of each variable that has a value, and whose handle goes to reads alone."""
     if any(value.dtype is dtypes.resource for value in function.parameters):
         return {}  # A handle from outside may be to any variable.
-    read, escaped = set(), {_variable(value, resources) for value in function.results}
+    read, escaped = set(), {variable_behind(value, resources) for value in function.results}
     for node in function.walk():
-        found = {_variable(value, resources) for value in node.inputs}
+        found = {variable_behind(value, resources) for value in node.inputs}
         (read if node.op.name in _READS else escaped).update(found)
         for inner in node.functions():
-            escaped.update(_variable(value, resources) for value in inner.results)
+            escaped.update(variable_behind(value, resources) for value in inner.results)
     return {v: v.array.shape for v in read - escaped if v is not None and v.array is not None}
 
 
 def freezing_rules(shapes: dict[VariableState, Any], resources: Resources) -> Rules:
     def read_as_weight(rewriter: Rewriter, node: Node) -> Any:
-        variable = _variable(node.inputs[0], resources)
+        variable = variable_behind(node.inputs[0], resources)
         if variable is None or variable not in shapes or variable.dtype is not node.attrs["dtype"]:
             return None
         value = rewriter.weight(
             Weight.of_variable(variable), Spec(variable.dtype, shapes[variable])
         )
         if node.op.name == "ResourceGatherNd":
-            policy = node.attrs["bad_indices_policy"]
-            return raw.GatherNd(value, node.inputs[1], bad_indices_policy=policy)
+            return raw.GatherNd(value, node.inputs[1])
         if node.op.name == "ResourceGather":
             batch = node.attrs["batch_dims"]
-            if batch < 0:
-                return None
             return raw.GatherV2(value, node.inputs[1], batch, batch_dims=batch)
         return value
 

@@ -1,0 +1,83 @@
+"""From a path to a model that is ready to call."""
+
+import os
+from collections.abc import Iterable
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.core.context import Resources, box
+from headrace._src.core.spec import Spec
+from headrace._src.engine.program import Program
+from headrace._src.fs.policy import FilePolicy
+from headrace._src.graph.importer import PLACEHOLDERS, source_name
+from headrace._src.model.casting import as_feed
+from headrace._src.model.interface import Interface, canonical, interface_of, tensors_of
+from headrace._src.model.model import Model
+from headrace._src.saved.restoring import refuse_unset, restore
+from headrace._src.saved.stored import StoredModel
+
+
+def load(
+    path: str | os.PathLike[str],
+    inputs: str | Iterable[str] | None = None,
+    outputs: str | Iterable[str] | None = None,
+    signature: str | None = None,
+    tags: str | Iterable[str] | None = None,
+    trainable: bool = False,
+    allow: str | Iterable[str] = (),
+) -> Model:
+    """Load a GraphDef, a SavedModel, a `.meta` file, or a checkpoint by its prefix or folder.
+
+    inputs, outputs: names of tensors, or keys of the signature. They are found if left out.
+    signature, tags: which signature and which graph of a SavedModel, if it has no default.
+    trainable: must be False.
+    allow: `["files"]` lets the model write files, and read them outside its folder.
+    """
+    if trainable:
+        raise unimplemented("a loaded model cannot be trained, so trainable must be False")
+    allowed = {allow} if isinstance(allow, str) else set(allow)
+    if allowed - {"files"}:
+        raise invalid(f"allow may hold only 'files', got {allow!r}")
+    stored = StoredModel(os.fsdecode(path), tags)
+    return model_of(stored, interface_of(stored, inputs, outputs, signature), "files" in allowed)
+
+
+def model_of(stored: StoredModel, interface: Interface, may_use_files: bool) -> Model:
+    graph = stored.graph
+    specs = {name: graph.feed_spec(name) for name in tensors_of(interface.inputs)}
+    assets = {canonical(name): path for name, path in stored.assets.items()}
+    defaults = {name: box(os.fsencode(path)) for name, path in assets.items() if name not in specs}
+    specs |= dict.fromkeys(defaults, Spec(dtypes.string, ()))
+    function = graph.extract(specs, tensors_of(interface.outputs))
+    if unfed := [node.name for node in function.nodes if node.op.name in PLACEHOLDERS[:2]]:
+        raise invalid(f"the outputs also need these as inputs: {', '.join(unfed)}")
+    resources = Resources(FilePolicy(None if may_use_files else stored.folder, stored.checkpoint))
+    restore(stored, function, resources)
+    program = Program(function, resources)
+    refuse_unset(stored, program.function, resources)
+    defaults = _defaults(stored, interface, specs) | defaults
+    return Model(interface, program, resources, specs, defaults)
+
+
+def _defaults(
+    stored: StoredModel, interface: Interface, specs: dict[str, Spec]
+) -> dict[str, Array]:
+    """A value for each input that the model has a default for."""
+    defaults = {}
+    for key, port in interface.inputs.items():
+        name = port.tensors[0]
+        node = stored.graph.node(source_name(name))
+        if port.kind != "dense":
+            continue
+        if port.default is not None:
+            default = as_feed(key, port.default, specs[name].dtype)
+        elif node.op == "PlaceholderWithDefault" and node.input:
+            if stored.graph.node(source_name(node.input[0])).op != "Const":
+                continue
+            default = stored.graph.extract({}, node.input[:1]).results[0].constant  # type: ignore[assignment]
+        else:
+            continue
+        if default is not None and specs[name].admits(default.shape):
+            defaults[name] = default
+    return defaults

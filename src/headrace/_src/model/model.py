@@ -1,0 +1,129 @@
+"""A loaded model."""
+
+import copy
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import invalid
+from headrace._src.core.context import Context, Resources
+from headrace._src.core.spec import Spec
+from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor_shape import TensorSpec
+from headrace._src.engine.program import Program
+from headrace._src.graph.ir import has_effect
+from headrace._src.model.feeding import Feeder
+from headrace._src.model.interface import Interface, Port, tensors_of
+
+_NOTHING: Any = object()
+
+
+class Model:
+    """Call it with its inputs for a dict of its outputs. `headrace.load` makes one."""
+
+    def __init__(
+        self,
+        interface: Interface,
+        program: Program,
+        resources: Resources,
+        specs: Mapping[str, Spec],
+        defaults: Mapping[str, Array],
+    ) -> None:
+        self._program = program
+        self._context = Context(resources)
+        self._timeout: float | None = None
+        self._feeder = Feeder(interface.inputs, specs, defaults)
+        fetches = tensors_of(interface.outputs)
+        results = dict(zip(fetches, program.function.results, strict=True))
+        self._dtypes = [value.dtype for value in results.values()]
+        self._ports = [
+            (key, port.kind, [fetches.index(name) for name in port.tensors])
+            for key, port in interface.outputs.items()
+        ]
+        self._inputs = {key: _spec(key, port, specs) for key, port in interface.inputs.items()}
+        self._outputs = {
+            key: _spec(key, port, results, port.shape) for key, port in interface.outputs.items()
+        }
+        self._keeps_feeds = any(map(has_effect, program.function.nodes))
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The spec of each input, by name and in order."""
+        return dict(self._inputs)
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """The spec of each output, by name and in order."""
+        return dict(self._outputs)
+
+    def with_options(self, *, timeout: float | None = None) -> "Model":
+        """The same model, with calls that raise DeadlineExceededError after `timeout` seconds."""
+        if timeout is not None and not timeout > 0:
+            raise invalid(f"the timeout must be above 0 seconds, got {timeout}")
+        changed = copy.copy(self)
+        changed._timeout = timeout
+        return changed
+
+    def __call__(self, feeds: Any = _NOTHING, /, **named: Any) -> dict[str, Any]:
+        """Run on a dict of inputs, on the only input, or on inputs given as keywords."""
+        if named or type(feeds) is not dict:
+            feeds = self._as_dict(feeds, named)
+        arguments = self._feeder.arguments(feeds)
+        if self._keeps_feeds:  # A queue or a table may hold an array that its owner then changes.
+            arguments = [array.copy() for array in arguments]
+        context = self._context
+        if self._timeout is not None:
+            context = Context(context.resources, time.monotonic() + self._timeout)
+        tensors = []
+        for array, dtype in zip(self._program(context, arguments), self._dtypes, strict=False):
+            for argument in arguments:
+                if array is argument or (
+                    array.base is not None and np.may_share_memory(array, argument)
+                ):
+                    array = array.copy()
+            tensors.append(Tensor(array, dtype))
+        return {
+            key: tensors[where[0]]
+            if kind == "dense"
+            else _joined(kind, [tensors[i] for i in where])
+            for key, kind, where in self._ports
+        }
+
+    def _as_dict(self, feeds: Any, named: dict[str, Any]) -> dict[str, Any]:
+        if feeds is _NOTHING:
+            return named
+        given = dict(feeds) if isinstance(feeds, Mapping) else {self._feeder.only_key(): feeds}
+        if twice := given.keys() & named.keys():
+            raise invalid(f"the input {min(twice)!r} was given twice")
+        return given | named
+
+    def __repr__(self) -> str:
+        return f"<headrace model: ({', '.join(self._inputs)}) -> ({', '.join(self._outputs)})>"
+
+
+def _spec(key: str, port: Port, specs: Mapping[str, Spec], declared: Any = None) -> Any:
+    parts = [specs[name] for name in port.tensors]
+    if port.kind == "dense":
+        return TensorSpec(
+            declared if parts[0].shape is None else parts[0].shape, parts[0].dtype, key
+        )
+    if port.kind == "sparse":
+        from headrace._src.structures.sparse import SparseTensorSpec
+
+        return SparseTensorSpec(port.shape, parts[1].dtype)
+    from headrace._src.structures.ragged import RaggedTensorSpec
+
+    return RaggedTensorSpec(port.shape, parts[0].dtype, len(parts) - 1, parts[1].dtype)
+
+
+def _joined(kind: str, parts: Sequence[Tensor]) -> Any:
+    if kind == "sparse":
+        from headrace._src.structures.sparse import SparseTensor
+
+        return SparseTensor(*parts)
+    from headrace._src.structures.ragged import RaggedTensor
+
+    return RaggedTensor.from_nested_row_splits(parts[0], parts[1:], validate=False)

@@ -1,0 +1,100 @@
+"""A model as its files describe it, whatever their format. Nothing here runs it."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from headrace._src.base.errors import data_loss, invalid
+from headrace._src.formats import messages
+from headrace._src.formats.checkpoint import is_checkpoint
+from headrace._src.formats.reading import read_graph_file
+from headrace._src.fs import files
+from headrace._src.graph.source import GraphSource
+from headrace._src.saved.discovery import checkpoint_beside, locate
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+
+
+class StoredModel:
+    """`kind` is GraphDef, MetaGraphDef or SavedModel. A bare graph has an empty `meta`."""
+
+    def __init__(self, path: str, tags: str | Iterable[str] | None = None) -> None:
+        location = locate(path)
+        self.path = location.graph_file
+        self.folder = os.path.abspath(os.path.dirname(files.local_path(self.path)))
+        message = read_graph_file(self.path)
+        self.kind: str = message.DESCRIPTOR.name
+        self.tag_sets: list[list[str]] = []
+        self.checkpoint = location.checkpoint
+        if self.kind == "SavedModel":
+            self.tag_sets = [list(each.meta_info_def.tags) for each in message.meta_graphs]
+            self.meta = message.meta_graphs[self._chosen(tags)]
+            prefix = os.path.join(self.folder, "variables", "variables")
+            self.checkpoint = prefix if is_checkpoint(prefix) else None
+        elif tags:
+            raise invalid(f"tags choose a graph in a SavedModel, and {self.path} is a {self.kind}")
+        elif self.kind == "MetaGraphDef":
+            self.meta = message
+            self.checkpoint = self.checkpoint or checkpoint_beside(self.path)
+        else:
+            self.meta = messages.MetaGraphDef()
+        if self.checkpoint:
+            self.checkpoint = os.path.abspath(files.local_path(self.checkpoint))
+        self.graph = GraphSource(message if self.kind == "GraphDef" else self.meta.graph_def)
+        if not self.graph.nodes:
+            raise data_loss(f"{self.path} holds a graph with no nodes")
+
+    def _chosen(self, tags: str | Iterable[str] | None) -> int:
+        found = [set(each) for each in self.tag_sets]
+        if not found:
+            raise data_loss(f"{self.path} holds no graph")
+        if tags is None:
+            wanted = found[0] if len(found) == 1 else {"serve"}
+        else:
+            wanted = set(filter(None, tags.split(",")) if isinstance(tags, str) else tags)
+        if wanted not in found:
+            problem = "several graphs" if tags is None else f"no graph tagged {sorted(wanted)}"
+            listed = ", ".join(map(str, self.tag_sets))
+            raise invalid(f"{self.path} holds {problem}; pass one of these as tags: {listed}")
+        return found.index(wanted)
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.meta.meta_info_def.tags)
+
+    @property
+    def signatures(self) -> dict[str, Any]:
+        """The SignatureDefs that are meant for users."""
+        found = self.meta.signature_def
+        return {key: found[key] for key in sorted(found) if not key.startswith("__saved_model_")}
+
+    @property
+    def assets(self) -> dict[str, str]:
+        """For each tensor that stands for an asset, the file's path."""
+        found = list(self.meta.asset_file_def)
+        if not found and "saved_model_assets" in self.meta.collection_def:
+            packed = self.meta.collection_def["saved_model_assets"].any_list.value
+            found = [self.parsed(messages.AssetFileDef, each.value) for each in packed]
+        folder = os.path.join(self.folder, "assets")
+        return {each.tensor_info.name: os.path.join(folder, each.filename) for each in found}
+
+    @property
+    def init_op(self) -> str | None:
+        """The node that the model wants run once, after its variables are restored."""
+        if _INIT_SIGNATURE in self.meta.signature_def:
+            return self.meta.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name
+        for key in _INIT_COLLECTIONS:
+            if key in self.meta.collection_def:
+                return next(iter(self.meta.collection_def[key].node_list.value), None)
+        return None
+
+    def parsed(self, message_class: Any, data: bytes) -> Any:
+        """A message that a collection holds as bytes."""
+        from google.protobuf.message import DecodeError
+
+        try:
+            return message_class.FromString(data)
+        except DecodeError:
+            name = message_class.DESCRIPTOR.name
+            raise data_loss(f"{self.path} holds a damaged {name}") from None

@@ -1,0 +1,1 @@
+"""Nests, and tensors that are made of several."""
