@@ -8,9 +8,8 @@ def test_round_trip(tmp_path):
     files.make_directories(folder := f"{tmp_path}/a/b")
     files.write_bytes(path := f"file://{folder}/x", b"abc")
     files.write_bytes(f"{folder}/.empty", b"")
-    assert files.read_bytes(path) == files.map_bytes(path) == b"abc"
-    assert files.map_bytes(path).readonly
-    assert files.map_bytes(f"{folder}/.empty") == b""
+    assert files.read_bytes(path) == b"abc"
+    assert files.read_bytes(f"{folder}/.empty") == b""
     assert files.size(path) == 3
     assert files.exists(path) and files.is_directory(folder) and not files.is_directory(path)
     assert files.list_directory(folder) == [".empty", "x"]
@@ -33,3 +32,9 @@ def test_round_trip(tmp_path):
 def test_failures(tmp_path, path, error, words):
     with pytest.raises(error, match=words):
         files.read_bytes(path.format(tmp_path))
+
+
+def test_an_error_shows_its_message_in_repr(tmp_path):
+    with pytest.raises(errors.NotFoundError) as caught:
+        files.read_bytes(f"{tmp_path}/absent")
+    assert repr(caught.value) == f"NotFoundError('{tmp_path}/absent: No such file or directory')"

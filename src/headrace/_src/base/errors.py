@@ -64,6 +64,9 @@ class OpError(Exception):
     def __str__(self) -> str:
         return self._message
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._message!r})"
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._node_def, self._op, self._message, self._error_code)
 

@@ -8,6 +8,9 @@ from headrace._src.base.errors import exhausted
 TENSOR_BYTES = 1 << 35
 NODE_COUNT = 2_000_000  # In one function, once its calls are inlined.
 FUNCTION_DEPTH = 48  # Calls, branches and loops inside one another.
+MOST_ITEMS = 1 << 26  # In a TensorList or a TensorArray.
+MOST_SAMPLES = 1 << 29  # In all channels and frames of an image. A tiny file can claim any size.
+DECOMPRESSED_BYTES = 1 << 30  # For all the strings of one call.
 
 
 def check_tensor_size(shape: Iterable[int], item_bytes: int) -> None:

@@ -31,7 +31,7 @@ def _getter(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
 
 
 def _checker(node: Node) -> Callable[[Sequence[Array]], None] | None:
-    """Runs the shape rule on inputs that it has not passed yet. None if it has seen all it needs."""
+    """Runs the shape rule on inputs that it has not passed yet. None if that is never needed."""
     read = [p for p in node.op.read_positions(node.attrs) if node.inputs[p].constant is None]
     if not node.fault and not read and all(value.is_static for value in node.inputs):
         check_sizes(node.outputs)

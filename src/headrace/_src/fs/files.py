@@ -2,7 +2,6 @@
 
 import errno
 import glob as patterns
-import mmap
 import os
 import re
 from collections.abc import Iterator
@@ -71,14 +70,6 @@ def read_into(path: str, offset: int, buffer: memoryview) -> None:
         file.seek(offset)
         if file.readinto(buffer) != len(buffer):
             raise errors.data_loss(f"{path} ends before byte {offset + len(buffer):,}")
-
-
-def map_bytes(path: str) -> memoryview:
-    """The whole file, read as it is used. Do not keep it: it follows later writes to the file."""
-    with _local(path) as local, open(local, "rb") as file:
-        if os.fstat(file.fileno()).st_size == 0:  # Neither an empty file nor a pipe can be mapped.
-            return memoryview(file.read())
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def write_bytes(path: str, data: bytes | memoryview) -> None:

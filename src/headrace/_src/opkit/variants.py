@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import exhausted, invalid
+from headrace._src.base.limits import MOST_ITEMS
 from headrace._src.core.spec import Shape
 
 Item: TypeAlias = Array | None  # None: never set.
 
-MOST_ITEMS = 1 << 26
 _CHUNK = 256
 _UNSET: list[Item] = [None] * _CHUNK
 

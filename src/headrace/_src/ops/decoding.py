@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.errors import data_loss, exhausted
+from headrace._src.base.limits import DECOMPRESSED_BYTES
 from headrace._src.formats import tensors
 from headrace._src.opkit import (
     Array,
@@ -24,8 +25,6 @@ from headrace._src.opkit.parsing import parse_tensor
 from headrace._src.opkit.shapes import same_as_first
 from headrace._src.opkit.strings import elements, mapped, objects, shown
 from headrace._src.opkit.types import ANY, COMPLEX, FLOATS, INDICES, SIGNED, WIDE_FLOATS
-
-DECOMPRESSED_BYTES = 1 << 30  # For all the strings of one call.
 
 _HEXADECIMAL = re.compile(rb"(?i)\s*[+-]?0x[0-9a-f.]+(p[+-]?\d+)?\s*")
 _TAGGED_NAN = re.compile(rb"(?i)\s*([+-]?nan)\(\w*\)\s*")

@@ -6,8 +6,7 @@ import numpy as np
 
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import exhausted
-
-MOST_SAMPLES = 1 << 29  # In all channels and frames. A tiny file can claim any size.
+from headrace._src.base.limits import MOST_SAMPLES
 
 
 def check_size(*shape: int) -> None:

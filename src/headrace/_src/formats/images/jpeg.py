@@ -49,7 +49,7 @@ def decode(data: bytes, channels: int, options: Options) -> Array:
     if channels == 4 or (channels == 1 and components == 4):
         raise invalid(f"a JPEG with {components} channels cannot be decoded to {channels}")
     check_size(height, width, max(channels, components))
-    settings = {
+    settings: dict[str, str | int] = {
         "colorspace": "CMYK" if components == 4 else "GRAY" if channels == 1 else "RGB",
         "fastdct": options.dct_method != "INTEGER_ACCURATE",
         "fastupsample": not options.fancy_upscaling,
