@@ -1,0 +1,117 @@
+"""The command's flags, and the boundary that turns each failure into one message."""
+
+import argparse
+import importlib
+import io
+import math
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from headrace import __headrace_version__, __version__
+from headrace._src.base.errors import OpError
+from headrace._src.cli import terminal
+
+_FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+
+_VALUES = """\
+a VALUE is one of:
+  x.npy, x.npz      an array; with no NAME=, an .npz feeds each of its arrays by name
+  x.csv, x.tsv      a table of numbers, one row for each example
+  x.png, x.jpg      an image (or BMP, GIF, WebP); most need --pixels
+  0.7, [[1,2,3]]    numbers, or true and false
+  hello, ["a","b"]  text, for a string input
+  @clip.wav         a file's bytes, for a string input
+  [a.png,b.png]     a batch of any of these
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        terminal.note(f"{self.prog}: {message} (see {self.prog} --help)")
+        self.exit(_MISUSED)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"it must be a number above 0, got {text!r}")
+
+
+def _add_model_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a .pb, .pbtxt or .meta file, a SavedModel or a checkpoint")
+    add("--signature", metavar="KEY", help="which signature of a SavedModel")
+    add("--tags", metavar="TAG,...", help="which graph of a SavedModel")
+    add("--fetch", metavar="NAME", action="append", help="an output or any tensor; may repeat")
+    add("--allow", choices=["files"], help="let the model write files, and read any")
+
+
+def _add_call_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.epilog, parser.formatter_class = _VALUES, argparse.RawDescriptionHelpFormatter
+    add("--input", metavar="NAME=VALUE", action="append", default=[], help="a feed; may repeat")
+    add("--pixels", metavar=("BLACK", "WHITE"), nargs=2, type=float, help="the range of an image")
+    add("--timeout", metavar="SECONDS", type=_seconds, help="stop a call that takes longer")
+
+
+def _parser() -> argparse.ArgumentParser:
+    # An abbreviation that works today would be a promise too.
+    parser = _Parser("headrace", description="Runs TensorFlow models.", allow_abbrev=False)
+    version = f"headrace {__headrace_version__} (matches TensorFlow {__version__})"
+    parser.add_argument("--version", action="version", version=version)
+    commands = parser.add_subparsers(required=True)
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(module=f"headrace._src.cli.{module}")
+        return added
+
+    inspect = command("inspect", "inspecting", "describe a model, and say whether it can run")
+    _add_model_flags(inspect)
+    inspect.add_argument("--json", action="store_true", help="print JSON, with nothing left out")
+
+    run = command("run", "running", "run a model once")
+    _add_call_flags(run)
+    run.add_argument("--output", metavar="FILE", help="an .npz or .json file, or - to print JSON")
+    _add_model_flags(run)
+
+    bench = command("bench", "benching", "time a model's first result, and then its steady calls")
+    _add_call_flags(bench)
+    bench.add_argument("--seconds", type=_seconds, default=2.0, help="of steady calls (default 2)")
+    _add_model_flags(bench)
+
+    command("demo", "demo.show", "read newly drawn digits with a small trained model")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: terminal.note(f"warning: {message}")
+            importlib.import_module(options.module).execute(options)
+        sys.stdout.flush()
+    except OpError as error:
+        terminal.note(f"headrace: {error.message}")
+        return _FAILED
+    except MemoryError:
+        terminal.note("headrace: out of memory")
+        return _FAILED
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:  # The readers and writers of files raise OpError, so this is stdout.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again.
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        terminal.note(f"headrace: {error}")
+        return _FAILED
+    return 0

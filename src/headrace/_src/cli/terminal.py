@@ -1,0 +1,35 @@
+"""All that the command prints. Text from a model or a file never acts on the terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def escaped(text: str) -> str:
+    """`text` on one line, with Python's escapes for the characters that do not print."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def say(line: str = "") -> None:
+    print(escaped(line))
+
+
+def note(message: str) -> None:
+    """Print to standard error, which keeps standard output for results."""
+    print("\n".join(map(escaped, message.split("\n"))), file=sys.stderr)
+
+
+def say_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    cells = [list(map(escaped, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say((indent + "  ".join(map(str.ljust, row, widths))).rstrip())
+
+
+def duration(seconds: float) -> str:
+    """Three figures, in a unit that suits them."""
+    for unit, size in ("us", 1e-6), ("ms", 1e-3):
+        if seconds < 999.5 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.2f} s"
