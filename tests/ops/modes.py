@@ -7,6 +7,9 @@ from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.graph.ir import Builder
+from headrace._src.jit import support
+from headrace._src.passes.optimise import specialised
+from tests.jit import harness
 
 
 def flat(nested):
@@ -63,3 +66,17 @@ def by_expansion(case, arrays):
     with handled_by(builder), np.errstate(all="ignore"):
         results = node.op.expanded(node.inputs, node.attrs)
     return results and evaluate(builder.finish(case.name, results), arguments)
+
+
+def by_compiler(case, arrays):
+    """The results of native code, or None if no part of the row has a lowering."""
+    function, node, arguments = trace(case, arrays)
+    if not support.may_expand(node):
+        return None
+    expanded = specialised(function, function.parameters, support.may_expand)
+    if not any(map(support.lowers, expanded.pruned().nodes)):
+        return None
+    with harness.native_runs() as plans:
+        results = harness.run(function, arguments, "always")
+    assert plans, "no native code ran"
+    return results

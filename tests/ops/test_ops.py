@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from headrace._src.base.errors import OpError
 from headrace._src.core.spec import Spec
+from headrace._src.jit import support
 from tests.ops import modes, oracle
 from tests.ops.table import Case, Rejects, rows
 
@@ -41,6 +42,13 @@ def test_row(case):
                 oracle.assert_matches([spec.constant], [array])
             for known, actual in zip(spec.partial or (), array.ravel(), strict=False):
                 assert known in (None, actual)
+
+
+@each(Case, lambda case: support.has_lowering(case.op))
+def test_compiled_row(case):
+    for arrays, want in oracle.recorded(case):
+        if (compiled := modes.by_compiler(case, arrays)) is not None:
+            oracle.assert_matches(compiled, want, case.tolerance, case.canonical)
 
 
 @each(Rejects)

@@ -2,12 +2,20 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
+import re
 import threading
+from pathlib import Path
 
 from headrace._src.base import settings
 
+MOST_ENTRIES = 8192  # Of about 4 KB each.
+_WRITES_BETWEEN_TRIMS = 256
 _DIGEST_BYTES = 32
+# An entry, or one that a killed process left half written. Other files in the folder are not ours.
+_ENTRY_NAME = re.compile(r"[0-9a-f]{40}(\.\d+\.\d+)?")
+_writes = itertools.count()
 
 
 def _digest(key: str, content: bytes) -> bytes:
@@ -15,10 +23,13 @@ def _digest(key: str, content: bytes) -> bytes:
 
 
 def read(key: str) -> bytes | None:
+    path = settings.cache_folder() / key
     try:
-        stored = (settings.cache_folder() / key).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Trimming goes by the time of last use.
     content = stored[_DIGEST_BYTES:]
     return content if stored[:_DIGEST_BYTES] == _digest(key, content) else None
 
@@ -30,6 +41,17 @@ def write(key: str, content: bytes) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         scratch.write_bytes(_digest(key, content) + content)
         scratch.replace(folder / key)
+        if next(_writes) % _WRITES_BETWEEN_TRIMS == 0:
+            trim(folder)
     except OSError:
         with contextlib.suppress(OSError):
             scratch.unlink()
+
+
+def trim(folder: Path) -> None:
+    """Once the folder is over its bound, drop the least recently used quarter."""
+    entries = [path for path in folder.iterdir() if _ENTRY_NAME.fullmatch(path.name)]
+    if len(entries) > MOST_ENTRIES:
+        entries.sort(key=lambda path: path.stat().st_mtime)
+        for path in entries[: len(entries) - MOST_ENTRIES * 3 // 4]:
+            path.unlink(missing_ok=True)

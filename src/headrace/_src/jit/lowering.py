@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from headrace._src.base.dtypes import Array
 from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Function, Node, Value, is_weight, weight_of
 from headrace._src.jit.anchors import add_anchored
@@ -83,7 +84,7 @@ class _Lowering:
         return self.views[value]
 
     def view_of(self, value: Value, in_place: bool = False) -> View:
-        """With `in_place`, a weight is not copied to gain spare bytes, so nothing may load past it."""
+        """With `in_place`, a weight gains no spare bytes, so nothing may load past it."""
         if not is_weight(value):
             return self.views[value]
         prepare = _contiguous if in_place else aligned_copy
@@ -92,6 +93,7 @@ class _Lowering:
 
     def add(self, node: Node) -> None:
         (value,) = node.outputs
+        self.steps.name = node.name
         if node in self.groups:
             if self.groups[node].result is value:
                 self._add_group(self.groups[node])
@@ -129,8 +131,8 @@ class _Lowering:
         return source.sliced(slice_ranges(node) or [])
 
 
-def _contiguous(array: np.ndarray) -> np.ndarray:
-    return np.require(array, requirements="CA")
+def _contiguous(array: Array) -> Array:
+    return np.require(array, requirements=["C", "A"])
 
 
 def _elements(view: View) -> tuple[object, ...]:

@@ -30,8 +30,13 @@ def aligned_copy(array: Array) -> Array:
     return copy
 
 
-def _bytes(buffer: Buffer) -> int:
+def copy_bytes(buffer: Buffer) -> int:
+    """From one thread's copy of a buffer to the next."""
     return -(-buffer.size * buffer.dtype.size // ALIGNMENT) * ALIGNMENT
+
+
+def _bytes(buffer: Buffer) -> int:
+    return copy_bytes(buffer) * buffer.copies
 
 
 def lay_out(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int]:
@@ -49,14 +54,14 @@ def lay_out(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int]:
                 offsets[buffer] = start = _first_gap(alive.values(), _bytes(buffer))
                 alive[buffer] = start, start + _bytes(buffer)
                 size = max(size, start + _bytes(buffer))
-            elif free_borders[buffer.border]:
-                offsets[buffer] = free_borders[buffer.border].pop()
+            elif free_borders[buffer.border, buffer.copies]:
+                offsets[buffer] = free_borders[buffer.border, buffer.copies].pop()
             else:
                 offsets[buffer] = border_size
                 border_size += _bytes(buffer)
         for buffer in dict.fromkeys(buffers):
             if last[buffer] == time and alive.pop(buffer, None) is None:
-                free_borders[buffer.border].append(offsets[buffer])
+                free_borders[buffer.border, buffer.copies].append(offsets[buffer])
     placed = {b: start + (size if b.border else 0) for b, start in offsets.items()}
     return placed, size + border_size
 

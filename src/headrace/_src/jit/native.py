@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import threading
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +14,10 @@ from headrace._src.jit.target import Target
 
 _LOCK = threading.Lock()
 _LOADED: dict[str, int] = {}
+if hasattr(os, "register_at_fork"):  # A child must not start with LLVM halfway through a change.
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 class Kernel(Protocol):

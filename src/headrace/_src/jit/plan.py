@@ -1,7 +1,7 @@
 """A function with known shapes as one native call."""
 
+import time
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,24 +10,20 @@ from headrace._src.core.variable import writes
 from headrace._src.graph.ir import Function
 from headrace._src.jit import native, threads
 from headrace._src.jit.lowering import lower
-from headrace._src.jit.memory import address_of, aligned_zeros, lay_out
-from headrace._src.jit.views import Buffer, View
+from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_out
+from headrace._src.jit.table import TableWriter
+from headrace._src.jit.views import View
 
-_HEADER_WORDS, _STEP_WORDS = 3, 4  # The table's layout is in `runtime.ll`.
+_FIRST_AND_STOP = slice(2, 4)  # A call's layout is in `runtime.ll`.
 
 
 class Plan:
     def __init__(self, function: Function) -> None:
         self._pool = threads.pool()
-        target = native.host()
-        self.inputs, self.steps, self.outputs = lower(function, target, self._pool.size)
-        self.kernels = [native.compiled(step.kernel, target) for step in self.steps]
-        self.is_shared = any(step.is_shared for step in self.steps)
-        touched = [
-            self.inputs,
-            *([v for v in step.arguments.values() if isinstance(v, View)] for step in self.steps),
-            self.outputs,
-        ]
+        self.target = native.host()
+        self.inputs, self.steps, self.outputs = lower(function, self.target, self._pool.size)
+        self.is_shared = any(step.wants_pool for step in self.steps)
+        touched = [self.inputs, *(step.views() for step in self.steps), self.outputs]
         buffers = [[view.buffer for view in views] for views in touched]
         self.weights = {b: b.weight for each in buffers for b in each if b.weight}
         self.variables = list({v for weight in self.weights.values() for v in weight.variables})
@@ -54,6 +50,22 @@ class Plan:
         self._idle.append(instance)
         return results
 
+    def step_seconds(self, arguments: Sequence[Array], runs: int) -> list[float]:
+        """The least time that each step takes, in this many runs of the whole table."""
+        instance, pool = _Instance(self), self._pool
+        best = [float("inf")] * len(self.steps)
+        for _ in range(runs):
+            for view, array in zip(instance.inputs, arguments, strict=True):
+                view[...] = array
+            for number in range(len(best)):
+                instance.call[_FIRST_AND_STOP] = number, number + 1
+                if self.is_shared and pool.resting:
+                    pool.wake()
+                start = time.perf_counter()
+                pool.enter(pool.address, instance.address, 0)
+                best[number] = min(best[number], time.perf_counter() - start)
+        return best
+
 
 class _Instance:
     """An arena, and the step table that points into it. One call at a time has it."""
@@ -65,25 +77,18 @@ class _Instance:
         self._memory = {buffer: weight.get() for buffer, weight in plan.weights.items()}
         for buffer, start in plan.offsets.items():
             held = numpy_dtype(buffer.dtype)
-            self._memory[buffer] = arena[start : start + buffer.size * held.itemsize].view(held)
+            size = copy_bytes(buffer) * buffer.copies
+            self._memory[buffer] = arena[start : start + size].view(held)
             if buffer.border and any(buffer.border[0]):
                 self._memory[buffer][:] = np.frombuffer(buffer.border[0], held)
         self.inputs = list(map(self._array, plan.inputs))
         self.outputs = list(map(self._array, plan.outputs))
 
-        first_argument = _HEADER_WORDS + _STEP_WORDS * len(plan.steps)
-        count = first_argument + sum(len(kernel.argument_names) for kernel in plan.kernels)
-        self._table = np.zeros(count, np.int64)
-        self.address = address_of(self._table)
         addresses = {buffer: address_of(array) for buffer, array in self._memory.items()}
-        head: list[int] = [0, len(plan.steps), plan.is_shared]
-        words: list[int] = []
-        for step, kernel in zip(plan.steps, plan.kernels, strict=True):
-            block = self.address + 8 * (first_argument + len(words))
-            head += [kernel.address, block, step.tasks, step.is_shared]
-            arguments = step.arguments | {"failure": self.address}
-            words += [_word(arguments[name], addresses) for name in kernel.argument_names]
-        self._table[:] = head + words
+        self._writer = TableWriter(plan.target, addresses)
+        head = [address_of(self._writer.failure), plan.is_shared, 0, len(plan.steps)]
+        self.call = np.array(head + self._writer.words(plan.steps), np.int64)
+        self.address = address_of(self.call)
 
     def is_current(self, plan: Plan) -> bool:
         """Whether the weights that the table points to are still the variables' values."""
@@ -95,9 +100,3 @@ class _Instance:
         size = memory.itemsize
         strides = [stride * size for stride in view.strides]
         return np.ndarray(view.shape, memory.dtype, memory, view.offset * size, strides)
-
-
-def _word(argument: Any, addresses: dict[Buffer, int]) -> int:
-    if isinstance(argument, View):
-        return addresses[argument.buffer] + argument.offset * argument.buffer.dtype.size
-    return address_of(argument) if isinstance(argument, np.ndarray) else argument

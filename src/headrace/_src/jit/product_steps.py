@@ -59,7 +59,7 @@ def _split(view: View, *sizes: int) -> list[Axes] | None:
 
 
 def choose_tile(target: Target, rows: int, columns: int) -> tuple[int, int]:
-    """Rows and vectors. The width goes by the columns alone, so all batch sizes share one packing."""
+    """Rows and vectors. The columns alone set the width, so batch sizes share one packing."""
     vectors = -(-columns // target.lanes)
 
     def most_rows(width: int) -> int:
@@ -168,7 +168,9 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
         cost *= 3  # Every weight is loaded for one multiply.
     tasks = _divide(steps, arguments, product.sizes, (tiles, panels), (height, width), cost)
     epilogue = Expression(tuple(fused.instructions), tuple(operands))
-    steps.add(ProductKernel(height, vectors, epilogue), arguments, tasks, cost)
+    steps.add(
+        ProductKernel(height, vectors, epilogue), arguments, tasks, cost, math.prod(product.sizes)
+    )
     if view is not destination:
         add_copy(steps, view, destination)
 

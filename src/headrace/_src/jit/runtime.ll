@@ -1,10 +1,18 @@
 ; Runs a step table. The calling thread walks the table, and shares each large step with the pool.
 ;
-; A table is i64 words: its failure flag, its step count, whether any step is shared, then for each
-; step its kernel, its arguments, its task count and whether it is shared.
+; Everything is i64 words.
+;   A call:   where its failure flag is, whether it wants the pool, the steps to start and stop
+;             at, and a table.
+;   A table:  for each step its kernel, where in the table its arguments are, its task count and
+;             whether it is shared; then the arguments.
+;   A nest:   a step with no kernel, whose tasks are rounds of a table of its own. Rounds that are
+;             not shared run in order, which makes a loop. Its arguments: the table's steps and
+;             words, the number of patches, the table, the patches.
+;   A patch:  the word that it moves, an int32 for each round, the bytes for each unit of that, and
+;             the bytes for each thread.
 ;
-; The pool is i64 words too, in groups that lie on separate cache lines:
-;    0  a count of shared steps, which workers watch     1  the current step
+; The pool's words come in groups that lie on separate cache lines:
+;    0  a count of shared steps, which workers watch     1, 2  the step's kernel and arguments
 ;   16  tasks not yet finished
 ;   32  whether a caller owns the pool    33  the thread count    34  sched_yield
 ;   48 + 16 t  thread t's tasks: the next one in the low half, the end in the high half
@@ -12,13 +20,60 @@
 ; A thread takes its own tasks from the front and others' from the back. No step waits for a
 ; worker that has taken nothing, so one that is asleep or descheduled costs only its help.
 
-define internal void @perform(ptr %step, i64 %task, i64 %thread) nounwind {
-  %kernel = load ptr, ptr %step
-  %slot = getelementptr i64, ptr %step, i64 1
-  %arguments = load ptr, ptr %slot
+; `pool` is null where steps may not be shared.
+define internal void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool) nounwind {
+  %is_nest = icmp eq ptr %kernel, null
+  br i1 %is_nest, label %nest, label %plain
+nest:
+  call void @one_round(ptr %arguments, i64 %task, i64 %thread, ptr %pool)
+  ret void
+plain:
   call void %kernel(ptr %arguments, i64 %task, i64 %thread)
   ret void
 }
+
+define internal void @one_round(ptr %nest, i64 %round, i64 %thread, ptr %pool) nounwind {
+start:
+  %head = load [3 x i64], ptr %nest
+  %steps = extractvalue [3 x i64] %head, 0
+  %words = extractvalue [3 x i64] %head, 1
+  %count = extractvalue [3 x i64] %head, 2
+  %original = getelementptr i64, ptr %nest, i64 3
+  %patches = getelementptr i64, ptr %original, i64 %words
+  %table = alloca i64, i64 %words, align 16
+  %bytes = shl i64 %words, 3
+  call void @llvm.memcpy.p0.p0.i64(ptr %table, ptr %original, i64 %bytes, i1 false)
+  br label %check
+check:
+  %index = phi i64 [0, %start], [%following, %move]
+  %has_patch = icmp ult i64 %index, %count
+  br i1 %has_patch, label %move, label %run
+move:
+  %address = getelementptr {i64, ptr, i64, i64}, ptr %patches, i64 %index
+  %patch = load {i64, ptr, i64, i64}, ptr %address
+  %position = extractvalue {i64, ptr, i64, i64} %patch, 0
+  %places = extractvalue {i64, ptr, i64, i64} %patch, 1
+  %unit = extractvalue {i64, ptr, i64, i64} %patch, 2
+  %share = extractvalue {i64, ptr, i64, i64} %patch, 3
+  %entry = getelementptr i32, ptr %places, i64 %round
+  %narrow = load i32, ptr %entry
+  %place = sext i32 %narrow to i64
+  %by_round = mul i64 %place, %unit
+  %by_thread = mul i64 %thread, %share
+  %shift = add i64 %by_round, %by_thread
+  %source = getelementptr i64, ptr %original, i64 %position
+  %word = load i64, ptr %source
+  %moved = add i64 %word, %shift
+  %slot = getelementptr i64, ptr %table, i64 %position
+  store i64 %moved, ptr %slot
+  %following = add i64 %index, 1
+  br label %check
+run:
+  call void @walk(ptr %table, i64 0, i64 %steps, i64 %thread, ptr %pool)
+  ret void
+}
+
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 
 define internal i64 @word(ptr %base, i64 %index) nounwind {
   %slot = getelementptr i64, ptr %base, i64 %index
@@ -76,10 +131,12 @@ take:
 run:
   ; Read only now: the step cannot end while this thread holds one of its tasks.
   %address = call i64 @word(ptr %pool, i64 1)
-  %step = inttoptr i64 %address to ptr
+  %kernel = inttoptr i64 %address to ptr
+  %block = call i64 @word(ptr %pool, i64 2)
+  %arguments = inttoptr i64 %block to ptr
   %last = sub i64 %end, 1
   %task = select i1 %is_own, i64 %next, i64 %last
-  call void @perform(ptr %step, i64 %task, i64 %self)
+  call void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %self, ptr null)
   %done_now = add i64 %done, 1
   br label %look
 move_on:
@@ -97,11 +154,13 @@ return:
   ret void
 }
 
-define internal void @share(ptr %pool, ptr %step, i64 %count) nounwind {
+define internal void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %count) nounwind {
 start:
   %threads = call i64 @word(ptr %pool, i64 33)
   %current = getelementptr i64, ptr %pool, i64 1
-  store atomic ptr %step, ptr %current monotonic, align 8
+  store atomic ptr %kernel, ptr %current monotonic, align 8
+  %block = getelementptr i64, ptr %pool, i64 2
+  store atomic ptr %arguments, ptr %block monotonic, align 8
   %unfinished = getelementptr i64, ptr %pool, i64 16
   store atomic i64 %count, ptr %unfinished monotonic, align 8
   br label %deal
@@ -164,64 +223,78 @@ return:
   ret void
 }
 
-define internal i64 @run(ptr %pool, ptr %table) nounwind {
+define internal void @walk(ptr %table, i64 %first, i64 %stop, i64 %thread, ptr %pool) nounwind {
 start:
-  store i64 0, ptr %table
-  %steps = call i64 @word(ptr %table, i64 1)
-  %first = getelementptr i64, ptr %table, i64 3
-  %owner = getelementptr i64, ptr %pool, i64 32
-  %wants = call i64 @word(ptr %table, i64 2)
-  %wants_pool = icmp ne i64 %wants, 0
-  br i1 %wants_pool, label %claim, label %ready
-claim:
-  ; A caller that finds the pool in use runs alone: the other cores are busy anyway.
-  %attempt = cmpxchg ptr %owner, i64 0, i64 1 acquire monotonic, align 8
-  %is_claimed = extractvalue {i64, i1} %attempt, 1
-  br label %ready
-ready:
-  %has_pool = phi i1 [false, %start], [%is_claimed, %claim]
+  %has_pool = icmp ne ptr %pool, null
   br label %check
 check:
-  %index = phi i64 [0, %ready], [%following, %advance]
-  %has_step = icmp ult i64 %index, %steps
-  br i1 %has_step, label %begin, label %finish
+  %index = phi i64 [%first, %start], [%following, %advance]
+  %has_step = icmp ult i64 %index, %stop
+  br i1 %has_step, label %begin, label %return
 begin:
-  %step = getelementptr [4 x i64], ptr %first, i64 %index
-  %count = call i64 @word(ptr %step, i64 2)
-  %shared = call i64 @word(ptr %step, i64 3)
+  %address = getelementptr {ptr, i64, i64, i64}, ptr %table, i64 %index
+  %step = load {ptr, i64, i64, i64}, ptr %address
+  %kernel = extractvalue {ptr, i64, i64, i64} %step, 0
+  %position = extractvalue {ptr, i64, i64, i64} %step, 1
+  %count = extractvalue {ptr, i64, i64, i64} %step, 2
+  %shared = extractvalue {ptr, i64, i64, i64} %step, 3
+  %arguments = getelementptr i64, ptr %table, i64 %position
   %is_large = icmp ne i64 %shared, 0
   %is_shared = and i1 %is_large, %has_pool
   br i1 %is_shared, label %together, label %alone
 together:
-  call void @share(ptr %pool, ptr %step, i64 %count)
+  call void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %count)
   br label %advance
 alone:
   %task = phi i64 [0, %begin], [%next_task, %alone]
-  call void @perform(ptr %step, i64 %task, i64 0)
+  call void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool)
   %next_task = add i64 %task, 1
   %has_task = icmp ult i64 %next_task, %count
   br i1 %has_task, label %alone, label %advance
 advance:
   %following = add i64 %index, 1
   br label %check
-finish:
-  br i1 %has_pool, label %release, label %return
-release:
+return:
+  ret void
+}
+
+define internal i64 @run(ptr %pool, ptr %call) nounwind {
+start:
+  %flag = load ptr, ptr %call
+  store i64 0, ptr %flag
+  %head = load [4 x i64], ptr %call
+  %wants = extractvalue [4 x i64] %head, 1
+  %first = extractvalue [4 x i64] %head, 2
+  %stop = extractvalue [4 x i64] %head, 3
+  %table = getelementptr i64, ptr %call, i64 4
+  %owner = getelementptr i64, ptr %pool, i64 32
+  %wants_pool = icmp ne i64 %wants, 0
+  br i1 %wants_pool, label %claim, label %alone
+claim:
+  ; A caller that finds the pool in use runs alone: the other cores are busy anyway.
+  %attempt = cmpxchg ptr %owner, i64 0, i64 1 acquire monotonic, align 8
+  %is_claimed = extractvalue {i64, i1} %attempt, 1
+  br i1 %is_claimed, label %together, label %alone
+together:
+  call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr %pool)
   store atomic i64 0, ptr %owner release, align 8
   br label %return
+alone:
+  call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr null)
+  br label %return
 return:
-  %failure = load i64, ptr %table
+  %failure = load i64, ptr %flag
   ret i64 %failure
 }
 
-; With a table, runs it and gives its failure flag. With a thread's number, serves as that thread.
-define i64 @ENTRY_POINT(ptr %pool, ptr %table, i64 %thread) nounwind {
+; With a call, runs it and gives its failure flag. With a thread's number, serves as that thread.
+define i64 @ENTRY_POINT(ptr %pool, ptr %call, i64 %thread) nounwind {
   %is_worker = icmp ne i64 %thread, 0
   br i1 %is_worker, label %worker, label %caller
 worker:
   call void @serve(ptr %pool, i64 %thread)
   ret i64 0
 caller:
-  %failure = call i64 @run(ptr %pool, ptr %table)
+  %failure = call i64 @run(ptr %pool, ptr %call)
   ret i64 %failure
 }

@@ -1,7 +1,8 @@
 """What a plan is made of, and how a group's nodes become an expression over views."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from headrace._src.jit.kernels.arithmetic import AGAINST_NUMBER, REDUCTIONS
 from headrace._src.jit.kernels.expression import Instruction, Layout, Operand
 from headrace._src.jit.native import Kernel
 from headrace._src.jit.target import Target
-from headrace._src.jit.views import Axes, View, merged, offsets
+from headrace._src.jit.views import Axes, Buffer, View, merged, offsets
 
 # Costs are in vector instructions, of which a core does several in a nanosecond.
 _SHARED_COST = 24_000  # Below this, handing work to another thread costs more than it saves.
@@ -22,15 +23,35 @@ _TASKS_PER_THREAD = 16
 
 
 class Step(NamedTuple):
-    kernel: Kernel
+    kernel: "Kernel | Nest"
     arguments: dict[str, Any]  # Integers, and views and tables that stand for their addresses.
     tasks: int
     is_shared: bool
+    name: str  # Of the node that it computes.
+    multiply_adds: int = 0
+
+    def views(self) -> Iterator[View]:
+        yield from (each for each in self.arguments.values() if isinstance(each, View))
+        for step in self.kernel.steps if isinstance(self.kernel, Nest) else ():
+            yield from step.views()
+
+    @property
+    def wants_pool(self) -> bool:
+        inner = self.kernel.steps if isinstance(self.kernel, Nest) else []
+        return self.is_shared or any(step.wants_pool for step in inner)
+
+
+@dataclasses.dataclass(eq=False)
+class Nest:
+    """Steps that run once in each round. `runtime.ll` says how."""
+
+    steps: list[Step] = dataclasses.field(default_factory=list)
+    private: set[Buffer] = dataclasses.field(default_factory=set)
 
 
 @dataclasses.dataclass
 class Fused:
-    """A group's instructions, and the view of each operand in the group's shape. The last is the result."""
+    """A group's instructions, and each operand in the group's shape. The last is the result."""
 
     instructions: list[Instruction]
     views: list[View]
@@ -56,6 +77,7 @@ class Steps:
         self.target = target
         self.threads = threads
         self.steps: list[Step] = []
+        self.name = ""
         self._tables: dict[Any, Array] = {}
 
     def table(self, axes: Axes) -> Array:
@@ -73,8 +95,35 @@ class Steps:
         per_thread = min(max(cost // (_TASK_COST * self.threads), 1), _TASKS_PER_THREAD)
         return per_thread * self.threads
 
-    def add(self, kernel: Kernel, arguments: dict[str, Any], tasks: int, cost: int) -> None:
-        self.steps.append(Step(kernel, arguments, tasks, tasks > 1 and self.wanted_tasks(cost) > 1))
+    def add(
+        self, kernel: Kernel, arguments: dict[str, Any], tasks: int, cost: int, work: int = 0
+    ) -> None:
+        is_shared = tasks > 1 and self.wanted_tasks(cost) > 1
+        self.steps.append(Step(kernel, arguments, tasks, is_shared, self.name, work))
+
+    @contextlib.contextmanager
+    def loop(self, rounds: int) -> Iterator[Nest]:
+        """The steps added meanwhile run once for each round, in order."""
+        nest, outer, name = Nest(), self.steps, self.name
+        self.steps = nest.steps
+        yield nest
+        self.steps, self.name = outer, name
+        work = rounds * sum(step.multiply_adds for step in nest.steps)
+        outer.append(Step(nest, {}, rounds, False, name, work))
+
+    @contextlib.contextmanager
+    def side_by_side(self, rounds: int, outside: Iterable[View]) -> Iterator[Nest]:
+        """As `loop`, but each round goes to one thread. Rounds have only `outside` in common."""
+        threads, self.threads = self.threads, 1
+        with self.loop(rounds) as nest:
+            yield nest
+        self.threads = threads
+        if threads > 1 and rounds > 1:
+            step = self.steps[-1] = self.steps[-1]._replace(is_shared=True)
+            nest.private = {view.buffer for view in step.views() if not view.buffer.weight}
+            nest.private -= {view.buffer for view in outside}
+            for buffer in nest.private:
+                buffer.copies = threads
 
 
 def operand_name(number: int) -> str:

@@ -3,6 +3,7 @@
 import math
 
 from headrace._src.base import dtypes
+from headrace._src.core.op import Op
 from headrace._src.graph.ir import Node
 from headrace._src.jit.kernels import arithmetic
 
@@ -10,7 +11,7 @@ ELEMENTWISE = {*arithmetic.ON_ANY_DTYPE, *arithmetic.ON_FLOATS, *arithmetic.ON_F
 VIEWS = {"Reshape", "Transpose", "BroadcastTo", "ReverseV2", "StridedSlice"}
 CONVOLUTIONS = {"Conv2D", "Conv3D"}
 PRODUCTS = {"BatchMatMulV2", "Einsum", *CONVOLUTIONS}
-POOLS = {"MaxPool": "Max", "MaxPool3D": "Max", "AvgPool": "Mean", "AvgPool3D": "Mean"}
+POOLS = {"MaxPool": "Peak", "MaxPool3D": "Peak", "AvgPool": "Mean", "AvgPool3D": "Mean"}
 WINDOWS = {"DepthwiseConv2dNative", *POOLS}
 CORE = {*ELEMENTWISE, *VIEWS, *PRODUCTS, *WINDOWS, *arithmetic.REDUCTIONS}
 CORE |= {"ConcatV2", "PadV2", "GatherV2"}
@@ -18,10 +19,14 @@ CORE |= {"ConcatV2", "PadV2", "GatherV2"}
 _MOST_ELEMENTS = 2**31 - 1  # Offset tables hold int32.
 
 
+def has_lowering(op: Op) -> bool:
+    """Whether the op is a core op or may expand into some."""
+    return (op.name in CORE or op.expansion is not None) and not op.stateful
+
+
 def may_compile(node: Node) -> bool:
-    """Whether the node is a core op or may expand into some, whatever its shapes turn out to be."""
-    is_known = node.op.name in CORE or node.op.expansion is not None
-    return is_known and not node.op.stateful and is_numeric(node)
+    """Whether the node may run as native code, whatever its shapes turn out to be."""
+    return has_lowering(node.op) and is_numeric(node)
 
 
 def is_numeric(node: Node) -> bool:
@@ -106,27 +111,32 @@ def einsum_terms(node: Node) -> tuple[str, str, str] | None:
     return terms[0], terms[1], terms[2]
 
 
+_FILTERS = {*CONVOLUTIONS, "Conv", "DepthwiseConv2dNative", "_FusedConv2D", "FusedPadConv2D"}
+_SPREADS = {"Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput"}
+_MATRICES = {"MatMul", "_FusedMatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"}
+# Ops that NumPy only makes a view for, and ops whose NumPy kernels take several calls.
+_MOVES = {*VIEWS, "Squeeze", "ExpandDims", "Slice", "Split", "SplitV", "Unpack", "Shape", "Size"}
+_LONG = {*_FILTERS, *_SPREADS, *_MATRICES, *POOLS, "MaxPoolV2", "Softmax", "LogSoftmax", "LRN"}
+_LONG |= {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "LSTMBlockCell", "GRUBlockCell"}
+_LONG |= {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
+_LONG |= {"ResizeBilinear", "ResizeBicubic"}
+
+
 def multiply_adds(node: Node) -> int:
     """Roughly the work in a node, counting what is known of its shapes."""
     name, outputs = node.op.name, sum(value.size or 0 for value in node.outputs)
     sizes = [value.size or 0 for value in node.inputs]
-    if "Conv" in name and sizes[1] and outputs:
-        return outputs * sizes[1] // max(node.outputs[0].static[-1], 1)
-    if "MatMul" in name or name == "Einsum":
-        return math.isqrt(math.prod(sizes) * outputs)
+    if name in _MATRICES:
+        return math.isqrt(math.prod(sizes[:2]) * outputs)
+    if name in _SPREADS and sizes[1]:
+        return sizes[2] * sizes[1] // node.inputs[1].static[-1]
+    if name in _FILTERS and outputs:
+        filters = node.inputs[2 if name == "FusedPadConv2D" else 1]
+        summed = slice(-2 if name == "DepthwiseConv2dNative" else -1)
+        return outputs * math.prod(filters.static[summed] if filters.size else [])
     return outputs
-
-
-_MOVES = {*VIEWS, "Squeeze", "ExpandDims", "Slice", "Split", "SplitV", "Unpack", "Shape", "Size"}
 
 
 def gain(node: Node) -> int:
     """About how many cheap NumPy calls compiling the node saves."""
-    name = node.op.name
-    if name in _MOVES:
-        return 0
-    return (
-        3
-        if any(word in name for word in ("Conv", "MatMul", "Einsum", "Pool", "Softmax", "Norm"))
-        else 1
-    )
+    return 0 if node.op.name in _MOVES else 3 if node.op.name in _LONG else 1

@@ -18,13 +18,15 @@ class Buffer:
     """Part of a call's arena or, with `weight`, an array that all calls share.
 
     A buffer with a `border` is filled once with the border's first item, and then only its
-    interior is written. Only buffers with equal borders share memory.
+    interior is written. Only buffers with equal borders share memory. Within a nest whose rounds
+    run side by side, each thread has its own copy of the buffers that the rounds make.
     """
 
     dtype: DType
     size: int
     weight: Weight | None = None
     border: tuple[Any, ...] | None = None
+    copies: int = 1
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
@@ -34,6 +36,14 @@ def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(strides)
 
 
+@dataclasses.dataclass(eq=False)
+class Motion:
+    """How far a view moves in each round of a nest, in elements."""
+
+    nest: object
+    places: Array
+
+
 class View(NamedTuple):
     """The offset and strides count elements."""
 
@@ -41,6 +51,7 @@ class View(NamedTuple):
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    motions: tuple[Motion, ...] = ()
 
     @staticmethod
     def fresh(dtype: DType, shape: Sequence[int], **details: Any) -> "View":
@@ -50,7 +61,11 @@ class View(NamedTuple):
     def with_axes(self, axes: Iterable[tuple[int, int]], shift: int = 0) -> "View":
         listed = list(axes)
         shape, strides = zip(*listed, strict=True) if listed else ((), ())
-        return View(self.buffer, self.offset + shift, shape, strides)
+        return View(self.buffer, self.offset + shift, shape, strides, self.motions)
+
+    def moving(self, nest: object, places: Array) -> "View":
+        motion = Motion(nest, np.ascontiguousarray(places, np.int32))
+        return self._replace(motions=(*self.motions, motion))
 
     @property
     def axes(self) -> Axes:

@@ -188,7 +188,7 @@ def _transpose_shape(x: Spec, perm: Spec) -> MaybeShape:
 @Transpose.expand
 def _transpose_expand(x: Any, perm: Any) -> Any:
     axes = perm.known_ints()
-    return raw.Transpose(x, [axis % x.rank for axis in axes]) if min(axes) < 0 else None
+    return raw.Transpose(x, [axis % x.rank for axis in axes]) if min(axes, default=0) < 0 else None
 
 
 @ConjugateTranspose.expand

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.jit.assembly import Code, Register, literal
@@ -95,12 +97,16 @@ EMITTERS = ON_ANY_DTYPE | ON_FLOATS | ON_FLOAT32
 EMITTERS |= {"AtLeast": _extreme(True, False), "AtMost": _extreme(False, False)}
 
 REDUCTIONS = {"Sum": "AddV2", "Prod": "Mul", "Max": "Maximum", "Min": "Minimum"}
+# A max pool's "Peak" passes over NaN, as `AtLeast` does with its second operand.
+COMBINERS = REDUCTIONS | {"Peak": "AtLeast", "Mean": "AddV2"}
 
 
 def neutral(reduction: str, dtype: DType) -> float:
     """The value that leaves a reduction unchanged."""
-    if reduction in ("Sum", "Prod"):
+    if reduction in ("Sum", "Mean", "Prod"):
         return int(reduction == "Prod")
+    if reduction == "Peak":
+        return float(np.finfo(np.float32).min)
     if dtype.is_floating:
         return -math.inf if reduction == "Max" else math.inf
     least = 0 if dtype.is_unsigned else -(1 << (8 * dtype.size - 1))

@@ -170,7 +170,7 @@ class Evaluator:
             if op == "load":
                 values[number] = columns.load(self.operands[inputs[0]], self.rows[inputs[0]])
             elif op == "gather":
-                values[number] = self._gather(*inputs, columns)
+                values[number] = self._gather(inputs[0], inputs[1], columns)
             elif op == "anchor" and anchor:
                 values[number] = anchor
             else:

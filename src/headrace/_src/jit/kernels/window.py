@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from headrace._src.base import dtypes
 from headrace._src.jit.assembly import Code, literal
-from headrace._src.jit.kernels.arithmetic import ELEMENTS, EMITTERS, REDUCTIONS, cast, neutral
+from headrace._src.jit.kernels.arithmetic import COMBINERS, ELEMENTS, EMITTERS, cast, neutral
 from headrace._src.jit.kernels.expression import (
     Columns,
     Evaluator,
@@ -28,9 +28,8 @@ class WindowKernel(NamedTuple):
     def emit(self, code: Code) -> None:
         source, dtype = self.source, self.source.dtype
         wide = dtypes.float64 if self.is_long else dtype
-        reduction = "Sum" if self.reduction == "Mean" else self.reduction
-        combine = EMITTERS[REDUCTIONS[reduction]]
-        nothing = literal(neutral(reduction, wide), ELEMENTS[wide], code.lanes)
+        combine = EMITTERS[COMBINERS[self.reduction]]
+        nothing = literal(neutral(self.reduction, wide), ELEMENTS[wide], code.lanes)
         evaluator = Evaluator(code, self.epilogue)
         start, stop = task_columns(code)
         run_length, filter_stride = code.argument("run taps"), code.argument("columns")

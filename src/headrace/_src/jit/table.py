@@ -1,0 +1,60 @@
+"""Writes steps as the table of words that `runtime.ll` runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.jit import native
+from headrace._src.jit.memory import address_of, copy_bytes
+from headrace._src.jit.steps import Nest, Step
+from headrace._src.jit.target import Target
+from headrace._src.jit.views import Buffer, View
+
+_STEP_WORDS = 4
+
+
+class TableWriter:
+    def __init__(self, target: Target, addresses: Mapping[Buffer, int]) -> None:
+        self._target = target
+        self._addresses = addresses
+        self.failure = np.zeros(1, np.int64)
+        self._kept: list[Any] = []  # Arrays that only the table points to.
+
+    def words(self, steps: Sequence[Step]) -> list[int]:
+        return self._table(steps)[0]
+
+    def _table(self, steps: Sequence[Step]) -> tuple[list[int], list[tuple[int, View]]]:
+        """The words, and which of them are the addresses of views."""
+        words = [0] * (_STEP_WORDS * len(steps))
+        views: list[tuple[int, View]] = []
+        for number, step in enumerate(steps):
+            if isinstance(step.kernel, Nest):
+                address, (block, found) = 0, self._nest(step.kernel, step.tasks)
+            else:
+                address, names = native.compiled(step.kernel, self._target)
+                given = [self.failure if n == "failure" else step.arguments[n] for n in names]
+                block = list(map(self._word, given))
+                found = [(at, each) for at, each in enumerate(given) if isinstance(each, View)]
+            head = [address, len(words), step.tasks, step.is_shared]
+            words[_STEP_WORDS * number : _STEP_WORDS * (number + 1)] = head
+            views += [(len(words) + at, view) for at, view in found]
+            words += block
+        return words, views
+
+    def _nest(self, nest: Nest, rounds: int) -> tuple[list[int], list[tuple[int, View]]]:
+        words, views = self._table(nest.steps)
+        self._kept.append(still := np.zeros(rounds, np.int32))
+        patches = []
+        for at, view in views:
+            places = next((each.places for each in view.motions if each.nest is nest), still)
+            share = copy_bytes(view.buffer) if view.buffer in nest.private else 0
+            if share or places is not still:
+                patches += [at, address_of(places), view.buffer.dtype.size, share]
+        head = [len(nest.steps), len(words), len(patches) // 4]
+        return head + words + patches, [(len(head) + at, view) for at, view in views]
+
+    def _word(self, argument: Any) -> int:
+        if isinstance(argument, View):
+            return self._addresses[argument.buffer] + argument.offset * argument.buffer.dtype.size
+        return address_of(argument) if isinstance(argument, np.ndarray) else argument

@@ -1,0 +1,60 @@
+"""Particular kernels, at the edges that random graphs seldom reach."""
+
+import numpy as np
+import pytest
+
+from headrace._src.core.registry import raw
+from tests.jit import harness
+from tests.jit.harness import normal
+
+
+@harness.each_target
+@pytest.mark.parametrize("name", ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc"])
+def test_function_is_accurate_over_its_whole_range(name, target):
+    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 4000), np.linspace(0, 110, 20_000)])
+    x = np.concatenate([sizes, -sizes, [np.nan, np.inf, -np.inf]]).astype(np.float32)
+    function = harness.traced(getattr(raw, name), x)
+    (want,) = harness.run(
+        harness.traced(getattr(raw, name), x.astype(float)), [x.astype(float)], "never"
+    )
+    with harness.on_target(target), harness.native_runs() as plans, np.errstate(over="ignore"):
+        (got,) = harness.run(function, [x], "always")
+        np.testing.assert_allclose(
+            got, want.astype(np.float32), 2e-5 if name == "Erfc" else 1e-6, 1e-37
+        )
+    assert plans
+
+
+@pytest.mark.parametrize("bits", [4, 8, 16])
+def test_fake_quantisation_rounds_exactly_as_its_kernel(bits):
+    low, high = -3.3, 5.1
+    step = (high - low) / (2**bits - 1)
+    edges = ((np.arange(-3000, 3000) + 0.5) * step).astype(np.float32)
+    x = np.concatenate([edges, np.nextafter(edges, 9), np.nextafter(edges, -9)])
+
+    def build(x):
+        return raw.FakeQuantWithMinMaxArgs(x, min=low, max=high, num_bits=bits)
+
+    assert harness.check(build, x, tolerance=0)
+
+
+def test_negative_axes():
+    def build(x):
+        joined = raw.ConcatV2([x, raw.ReverseV2(x * 2.0, [-1, -3])], -2)
+        return raw.GatherV2(joined, [[4, 0], [1, 1]], -1)
+
+    assert harness.check(build, normal(0, 2, 3, 5))
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("rank", [4, 5])
+def test_max_pool_passes_over_nan(rank, padding):
+    x = np.random.default_rng(0).choice([np.nan, np.nan, -np.inf, 1], [2, 6, 7, 5, 3][:rank])
+    steps = (1, *[2] * (rank - 2), 1)
+    pool = raw.MaxPool if rank == 4 else raw.MaxPool3D
+    x = x.astype(np.float32)
+    function = harness.traced(lambda x: pool(x, ksize=steps, strides=steps, padding=padding), x)
+    with harness.native_runs() as plans:
+        (got,) = harness.run(function, [x], "always")
+    np.testing.assert_array_equal(got, harness.run(function, [x], "never")[0])
+    assert plans and got.min() == np.finfo(np.float32).min

@@ -1,0 +1,38 @@
+"""Code for 64-bit Arm compiles, though it cannot run here."""
+
+import llvmlite.binding as llvm
+import pytest
+
+from headrace._src.jit import native, threads
+from headrace._src.jit.assembly import Code
+from headrace._src.jit.steps import Nest
+from headrace._src.jit.target import Target
+from tests.jit import harness
+from tests.jit.random_graphs import IMAGE_MOVES, TENSOR_MOVES, RandomGraph
+
+NEON = Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon,+fp-armv8")
+_AARCH64 = 183  # The machine number in an ELF header.
+
+
+def assert_compiles(text):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    content = native.object_code(text, NEON)
+    assert content[:4] == b"\x7fELF" and content[18] == _AARCH64
+
+
+def test_runtime_compiles():
+    assert_compiles(threads.runtime_text(NEON))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_kernels_compile(seed):
+    graph = RandomGraph(seed, (TENSOR_MOVES, IMAGE_MOVES)[seed % 2], False)
+    with harness.on_target("neon-shaped"):
+        plans = harness.check(graph, graph.input, tolerance=1e-4)
+    found = {kernel for plan in plans for kernel in harness.kernels(plan.steps)}
+    assert found
+    for kernel in found:
+        if not isinstance(kernel, Nest):
+            kernel.emit(code := Code(NEON))
+            assert_compiles(code.text())
