@@ -18,7 +18,8 @@ from headrace._src.fs import files
 
 SUFFIXES = (".npy", ".npz")
 
-_DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
+_DAMAGE = (*_BAD_HEADER, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager

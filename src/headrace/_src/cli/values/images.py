@@ -23,7 +23,7 @@ _DAMAGE = (ValueError, LookupError, OSError, EOFError, SyntaxError, struct.error
 _ORIENTATION = 0x0112
 _PNG_DEPTH = 24  # The offset of the byte that holds it.
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
-_LAYOUTS = ("HWC", "NHWC", "CHW", "NCHW", "HW", "NHW")
+_LAYOUTS = ("HWC", "NHWC", "HW", "NHW", "CHW", "NCHW")  # The likelier ones first.
 _LUMA = np.array([299, 587, 114])  # In thousandths, so that grey stays exactly as it is.
 
 
@@ -32,7 +32,7 @@ def read(path: str, spec: Spec, pixels: Sequence[float] | None) -> tuple[Array, 
     black, white = _range(path, spec.dtype, pixels)
     samples, is_grey, orientation = _decoded(path)
     samples = _upright(samples, orientation)
-    layout, channels = _layout(path, *samples.shape[:2], is_grey, spec)
+    layout, channels = _layout(path, samples.shape[0], samples.shape[1], is_grey, spec)
     most = np.iinfo(samples.dtype).max
     remarks = [_CHANNELS[channels]]
     if channels < 4 and (samples[..., 3] != most).any():
@@ -83,7 +83,7 @@ def _range(path: str, dtype: DType, pixels: Sequence[float] | None) -> Sequence[
 
 def _decoded(path: str) -> tuple[Array, bool, int]:
     """RGBA samples in 8 or 16 bits, whether the file is grey, and its EXIF orientation."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     data = files.read_bytes(path)
     try:
@@ -97,10 +97,10 @@ def _decoded(path: str) -> tuple[Array, bool, int]:
             samples = png.decode(data, 4, wide=True)
         else:
             samples = np.asarray(image.convert("RGBA"))
-        orientation = image.getexif().get(_ORIENTATION)
+        orientation = image.getexif().get(_ORIENTATION, 1)
     except (Image.DecompressionBombWarning, Image.DecompressionBombError):
         raise exhausted(f"{path} has more than {Image.MAX_IMAGE_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise data_loss(f"{path} is no PNG, JPEG, BMP, GIF or WebP image") from None
     except _DAMAGE as fault:
         raise data_loss(f"{path} is damaged: {fault}") from None

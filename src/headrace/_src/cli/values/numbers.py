@@ -41,12 +41,10 @@ def array_of(cells: Sequence[str], dtype: DType, place: Callable[[int], str]) ->
     with np.errstate(all="ignore"):
         if is_inexact:
             array = np.array(values).astype(held)
-            suspects = np.flatnonzero(~np.isfinite(array))
+            suspects = np.flatnonzero(~np.isfinite(array)).tolist()
             # Only a word, such as nan or inf, may give a value that is not finite.
             wrong = [
-                int(at)
-                for at in suspects
-                if cmath.isfinite(values[at]) or "n" not in cells[at].lower()
+                at for at in suspects if cmath.isfinite(values[at]) or "n" not in cells[at].lower()
             ]
         else:
             wrapped = np.array([int(each.real) % 2**64 for each in values], np.uint64)
@@ -62,4 +60,4 @@ def _whole(text: str) -> int:
     number = Decimal(text)
     if number != number.to_integral_value():
         raise ValueError(text)
-    return int(min(max(number, -(2**64)), 2**64))  # 1e999999 would take long to write out.
+    return int(number) if number.copy_abs() < 2**64 else 2**64  # 1e999999 is slow to write out.

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ SUFFIXES = (".csv", ".tsv")
 MOST_BYTES = 1 << 25
 
 _SEPARATOR_LINE = re.compile(r"\Asep=(.)\s*?$", re.MULTILINE)
+_TYPESET = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH FULL STOP}", "-.")
 _MISSING = re.compile(r"(?i)na|n/a|null|none|#\S+")  # Written for a value, and so no heading.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 can each be read two ways.
 
@@ -30,11 +32,13 @@ def read(path: str, spec: Spec) -> tuple[Array, list[str]]:
     rows, separator = _rows(path)
     remarks = []
     if rows and _is_heading(path, rows):
-        remarks.append(f"without the headings on line {rows.pop(0).line}")
+        # A model does not name its columns, so only the user can tell whether this order is right.
+        headings = textwrap.shorten(" | ".join(rows.pop(0).cells), 120, placeholder=" ...")
+        remarks.append(f"columns in the file's order ({headings})")
     if not rows:
         raise invalid(f"{path} holds no numbers")
     width = len(rows[0].cells)
-    cells = [cell for row in rows for cell in row.cells]
+    cells = [cell.translate(_TYPESET) for row in rows for cell in row.cells]
 
     def place(index: int) -> str:
         return f"{path}, line {rows[index // width].line}, column {index % width + 1}: "
@@ -76,8 +80,8 @@ def _check_rectangle(path: str, rows: list[_Row], every: list[_Row]) -> None:
     for row in rows:
         if len(row.cells) != len(rows[0].cells):
             raise invalid(
-                f"{path}: line {rows[0].line} has {len(rows[0].cells)} cells and line {row.line} "
-                f"has {len(row.cells)}; every row needs as many, with no title or notes"
+                f"{path}: line {rows[0].line} ends at column {len(rows[0].cells)} and line "
+                f"{row.line} at {len(row.cells)}; remove any title or notes, and fill every cell"
             )
     for row in every if rows else ():
         # A blank line is only spacing, unless it could be a row whose values are all missing.
