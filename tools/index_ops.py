@@ -1,13 +1,12 @@
-"""Rewrite the index that says which family defines each op.
+"""Rewrite the index that says which family defines each op."""
 
-index_ops.py [FAMILY...]      With no family, all of them.
-"""
-
+import argparse
 import fcntl
 import importlib
 import json
 import os
-import sys
+
+from generated import write_or_check
 
 from headrace._src.core import registry
 
@@ -30,13 +29,15 @@ def all_families():
 
 
 def main():
-    fresh = {family: defined_by(family) for family in sys.argv[1:] or all_families()}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", help="with none, all of them")
+    parser.add_argument("--check", action="store_true", help="only check that it is fresh")
+    options = parser.parse_args()
+    fresh = {family: defined_by(family) for family in options.families or all_families()}
     fcntl.flock(os.open(registry.INDEX_PATH.parent, os.O_RDONLY), fcntl.LOCK_EX)
     index = json.loads(registry.INDEX_PATH.read_bytes()) | fresh
     kept = {family: index[family] for family in all_families() if family in index}
-    scratch = registry.INDEX_PATH.with_suffix(".new")
-    scratch.write_text(json.dumps(kept, indent=1) + "\n")
-    scratch.replace(registry.INDEX_PATH)
+    write_or_check(registry.INDEX_PATH, json.dumps(kept, indent=1) + "\n", options.check)
 
 
 if __name__ == "__main__":

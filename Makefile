@@ -1,0 +1,46 @@
+# Each target makes the environment that it needs, and updates it when pyproject.toml changes.
+
+PYTHON ?= python3
+PYTEST_FLAGS ?= -n auto --maxprocesses 4
+MODELS ?= build/models
+
+DEVELOP := .venv-develop/bin
+BENCH := .venv-bench/bin
+MODEL_NAMES := resnet50 mobilenet_v2 encoder lstm mlp
+
+.PHONY: demo test lint generate bench
+
+demo: .venv/installed
+	.venv/bin/headrace demo
+
+test: .venv-develop/installed
+	$(DEVELOP)/pytest $(PYTEST_FLAGS)
+
+lint: .venv-develop/installed
+	$(DEVELOP)/ruff check
+	$(DEVELOP)/ruff format --check
+	$(DEVELOP)/mypy
+	$(DEVELOP)/lint-imports
+	$(DEVELOP)/python tools/index_ops.py --check
+	$(DEVELOP)/python tools/ops_table.py --check
+	$(DEVELOP)/python tools/unicode_scripts.py --check
+
+generate: .venv-develop/installed
+	$(DEVELOP)/python tools/index_ops.py
+	$(DEVELOP)/python tools/ops_table.py
+	$(DEVELOP)/python tools/unicode_scripts.py
+
+bench: .venv-bench/installed $(MODEL_NAMES:%=$(MODELS)/%/case.json)
+	$(BENCH)/python benchmarks/imports.py
+	$(BENCH)/python benchmarks/peak.py
+	$(BENCH)/python benchmarks/compare.py $(MODELS) $(MODEL_NAMES)
+
+$(MODELS)/%/case.json: benchmarks/make_models.py | .venv-bench/installed
+	$(BENCH)/python benchmarks/make_models.py $(MODELS) $*
+
+.venv-develop/installed: EXTRAS := [test,lint]
+.venv-bench/installed: EXTRAS := [bench]
+.venv/installed .venv-develop/installed .venv-bench/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	touch $@
