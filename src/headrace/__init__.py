@@ -1,8 +1,24 @@
-"""Headrace runs TensorFlow models without TensorFlow."""
+"""Headrace runs TensorFlow models and programs without TensorFlow."""
 
 from headrace._src.base.lazy import lazy_exports as _lazy_exports
 
 __version__ = "2.22.0"  # The TensorFlow version that we match: packages test it.
 __headrace_version__ = "0.1.0"
 
-__getattr__, __dir__, __all__ = _lazy_exports(__name__, {"model.loading": "load"}, submodules="errors train")
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.constants": "constant convert_to_tensor identity stop_gradient",
+        "api.tapes": "GradientTape UnconnectedGradients",
+        "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex64 complex128 double=float64
+            float16 float32 float64 half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8
+            quint16 resource string uint8 uint16 uint32 uint64 variant""",
+        "core.indexed_slices": "IndexedSlices IndexedSlicesSpec",
+        "core.tensor": "Tensor",
+        "core.tensor_shape": "TensorShape TensorSpec",
+        "function.polymorphic": "function",
+        "model.loading": "load",
+        "state.variable": "Variable VariableAggregation VariableSynchronization",
+    },
+    submodules="errors nest train",
+)

@@ -1,7 +1,9 @@
 """What a stateful kernel may reach: its node's state, shared resources, files and the deadline."""
 
+import copy
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -35,7 +37,21 @@ class Resources:
     def __init__(self, files: FilePolicy | None = None) -> None:
         self.files = files or FilePolicy()
         self.objects: dict[tuple[Any, ...], Any] = {}
+        self.node_states: dict[str, Any] = {}
         self._lock = threading.RLock()
+        self._family: weakref.WeakSet[Resources] = weakref.WeakSet([self])
+
+    def fork(self) -> "Resources":
+        """The same resources, for a function whose nodes have states of their own."""
+        fork = copy.copy(self)
+        fork.node_states = {}
+        self._family.add(fork)
+        return fork
+
+    def reset_nodes(self) -> None:
+        """Start seeded random streams afresh, in every fork too."""
+        for each in list(self._family):
+            each.node_states.clear()
 
     def get(self, key: tuple[Any, ...], create: Callable[[], Kind]) -> Kind:
         if key not in self.objects:
@@ -64,7 +80,8 @@ class Context:
 
     def state(self, create: Callable[[], Kind]) -> Kind:
         """This node's own state, made on its first run."""
-        return self.resources.get(("node", self.node), create)
+        states = self.resources.node_states
+        return states[self.node] if self.node in states else states.setdefault(self.node, create())
 
     def shared(self, kind: str, container: str, name: str, create: Callable[[], Kind]) -> Kind:
         """The resource of this kind and name. With no name, it goes by its node's."""

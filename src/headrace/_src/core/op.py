@@ -1,4 +1,4 @@
-"""An op: its signature, NumPy kernel, shape rule and expansion, all in one place."""
+"""An op: its signature, NumPy kernel, shape rule, gradient and expansion, all in one place."""
 
 import functools
 import inspect
@@ -10,21 +10,22 @@ import numpy as np
 from headrace._src.base import dtypes, limits
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
 from headrace._src.base.errors import OpError, exhausted, invalid, locate
-from headrace._src.core import handlers, registry
-from headrace._src.core.context import Context, Resources, box
+from headrace._src.core import dispatch, registry
+from headrace._src.core.context import Context, box
+from headrace._src.core.eager import KERNEL_FAULTS as KERNEL_FAULTS
+from headrace._src.core.gradient_rule import GradientRule
+from headrace._src.core.handlers import Handler, current
+from headrace._src.core.operands import flat_operands
 from headrace._src.core.signature import REQUIRED, Signature, Types, flatten, keywords_of, nest
 from headrace._src.core.spec import Spec
-from headrace._src.core.tensor import Tensor, array_of
 
 Attrs: TypeAlias = Mapping[str, Any]
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-# What NumPy raises on values that no shape rule saw coming.
-KERNEL_FAULTS = (OpError, ValueError, IndexError, OverflowError, MemoryError)
 _HALF_PRECISION = (dtypes.float16, dtypes.bfloat16)
 
 
-def _with_attrs(rule: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
+def with_attrs(rule: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
     """The attributes that `rule` names, or all of them if it takes `**attrs`."""
     if rule.__code__.co_flags & inspect.CO_VARKEYWORDS:
         return dict(attrs)
@@ -56,7 +57,13 @@ class Op:
         self.shape_rule: Callable[..., Any] | None = None
         self.expansion: Callable[..., Any] | None = None
         self.attribute_check: Callable[..., Any] | None = None
-        self._has_list_input = any(argument.is_list for argument in signature.inputs)
+        self.has_list_input = any(argument.is_list for argument in signature.inputs)
+        self.has_one_output = [each.is_list for each in signature.outputs] == [False]
+        kinds = {attribute.kind for attribute in signature.attributes.values()}
+        self.takes_functions = not kinds.isdisjoint(("func", "list(func)"))
+        self.holds_objects = self.takes_functions or "object" in kinds
+        self.gradient_rules: list[GradientRule] | None = None  # None: nobody has said.
+        self.known_attrs: dict[Any, Any] = {}
         assert set(reads) <= {argument.name for argument in signature.inputs}, name
 
     def __repr__(self) -> str:
@@ -72,6 +79,26 @@ class Op:
         self.expansion = rule
         return rule
 
+    def gradient(
+        self, *inputs: str, takes_none: bool = False, takes_slices: bool = False
+    ) -> Callable[[Rule], Rule]:
+        """Add the rule for the gradient of these inputs. An input with no rule has no gradient.
+
+        takes_none: an output that got no gradient gives None, not zeros.
+        takes_slices: IndexedSlices come as they are, not made dense.
+        """
+
+        def add(function: Rule) -> Rule:
+            rule = GradientRule(self.signature, inputs, function, takes_none, takes_slices)
+            self.gradient_rules = [*(self.gradient_rules or ()), rule]
+            return function
+
+        return add
+
+    def no_gradient(self) -> None:
+        """Declare that no gradient flows through the op. Unsaid, asking for one is an error."""
+        self.gradient_rules = []
+
     def check(self, rule: Rule) -> Rule:
         """Set a check on the attributes alone, so that a model is refused when it is loaded."""
         self.attribute_check = rule
@@ -80,7 +107,7 @@ class Op:
     def complete(self, given: Attrs) -> dict[str, Any]:
         attrs = self.signature.complete(given)
         if self.attribute_check:
-            self.attribute_check(**_with_attrs(self.attribute_check, attrs))
+            self.attribute_check(**with_attrs(self.attribute_check, attrs))
         return attrs
 
     def input_dtypes(self, attrs: Attrs) -> list[DType]:
@@ -97,14 +124,12 @@ class Op:
         return [position for position, name in enumerate(names) if name in self.reads]
 
     def _nested(self, inputs: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
-        return nest(self.signature.inputs, attrs, inputs) if self._has_list_input else inputs
+        return nest(self.signature.inputs, attrs, inputs) if self.has_list_input else inputs
 
     def infer(self, inputs: Sequence[Spec], attrs: Attrs) -> list[Spec]:
         """Check the inputs, and give what is known of the outputs."""
         assert self.shape_rule, f"{self.name} has no shape rule"
-        result = self.shape_rule(
-            *self._nested(inputs, attrs), **_with_attrs(self.shape_rule, attrs)
-        )
+        result = self.shape_rule(*self._nested(inputs, attrs), **with_attrs(self.shape_rule, attrs))
         specs = []
         shapes = flatten(self.signature.outputs, result)
         for shape, dtype in zip(shapes, self.output_dtypes(attrs), strict=True):
@@ -131,18 +156,18 @@ class Op:
         """The outputs as the expansion traces them, or None if it leaves the op as it is."""
         if self.expansion is None:
             return None
-        result = self.expansion(*self._nested(inputs, attrs), **_with_attrs(self.expansion, attrs))
+        result = self.expansion(*self._nested(inputs, attrs), **with_attrs(self.expansion, attrs))
         return None if result is None else flatten(self.signature.outputs, result)
 
     def bind(self, attrs: Attrs) -> Callable[..., list[Array]]:
         """The kernel as a function from flat arrays (and `context=`) to a list of arrays."""
-        keywords = _with_attrs(self.kernel, attrs)
+        keywords = with_attrs(self.kernel, attrs)
         kernel = functools.partial(self.kernel, **keywords) if keywords else self.kernel
         outputs = self.signature.outputs
         held = [numpy_dtype(dtype) for dtype in self.output_dtypes(attrs)]
         narrow = [self.widen and dtype in _HALF_PRECISION for dtype in self.input_dtypes(attrs)]
         is_plain = len(outputs) == 1 and not outputs[0].is_list and not self.takes_context
-        if is_plain and not self._has_list_input and not any(narrow):
+        if is_plain and not self.has_list_input and not any(narrow):
             (only,) = held
 
             def run_plain(*arrays: Array) -> list[Array]:
@@ -186,14 +211,25 @@ class Op:
         return locate(error, f"{self.name}: ", details + (f'\n  node:   "{node}"' if node else ""))
 
     def __call__(self, *inputs: Any, **given: Any) -> Any:
-        handler = handlers.current.handler or _EAGER
+        handler = current.handler
+        if handler is None or isinstance(handler, Handler):
+            return dispatch.call(self, inputs, given, handler)
         flat = self._convert(handler, inputs, given)
         attrs = self.complete(given)
         results = nest(self.signature.outputs, attrs, handler.apply(self, flat, attrs))
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _convert(self, handler: handlers.Handler, inputs: Any, given: dict[str, Any]) -> list[Any]:
-        """Flat tensors for `inputs`. Adds the type and length attributes that they imply."""
+    @functools.cached_property
+    def pair(self) -> Callable[[Any, Any], Any]:
+        """A faster way to call the op on two operands of one dtype, for operators."""
+        return dispatch.pair_caller(self)
+
+    def operands(self, inputs: Sequence[Any], given: dict[str, Any]) -> list[Any]:
+        """The tensors that a call would get for these inputs."""
+        return flat_operands(self.signature, inputs, given)
+
+    def _convert(self, handler: Any, inputs: Any, given: dict[str, Any]) -> list[Any]:
+        """Flat IR values for `inputs`, in a pass. Adds the type and length attributes that they imply."""
         groups = [
             (argument, list(entry) if argument.is_list else [entry])
             for argument, entry in zip(self.signature.inputs, inputs, strict=True)
@@ -205,7 +241,7 @@ class Op:
                 continue
             if argument.is_list and not argument.count:
                 given.setdefault(argument.type, tuple(map(_natural_dtype, members)))
-            elif typed := [each for each in members if isinstance(each, Spec | Tensor)]:
+            elif typed := [each for each in members if isinstance(each, Spec)]:
                 given.setdefault(argument.type, typed[0].dtype)
         flat = []
         for argument, members in groups:
@@ -215,7 +251,7 @@ class Op:
                 use_default = is_plain and default is not REQUIRED
                 given[argument.type] = default if use_default else _natural_dtype(members[0])
             for member, dtype in zip(members, argument.carried(given), strict=True):
-                if not isinstance(member, Spec | Tensor):
+                if not isinstance(member, Spec):
                     member = handler.constant(np.asarray(member, numpy_dtype(dtype)), dtype)
                 elif member.dtype is not dtype:
                     wanted = f"{argument.name} must be {dtype.name}"
@@ -231,7 +267,7 @@ def check_sizes(specs: Sequence[Spec]) -> None:
 
 
 def _natural_dtype(value: Any) -> DType:
-    if isinstance(value, Spec | Tensor):
+    if isinstance(value, Spec):
         return value.dtype
     found = dtypes.as_dtype(np.asarray(value).dtype)
     if isinstance(value, np.ndarray | np.generic):
@@ -245,25 +281,6 @@ def _as_array(result: Any, held: np.dtype[Any]) -> Array:
     if isinstance(result, np.ndarray):
         return result.astype(held, copy=False)
     return box(result) if held.kind == "O" else np.asarray(result).astype(held, copy=False)
-
-
-class _Eager:
-    resources = Resources()
-
-    def apply(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
-        arrays = [array_of(tensor) for tensor in inputs]
-        try:
-            results = op.run(arrays, attrs, Context(self.resources, node=op.name))
-        except KERNEL_FAULTS as fault:
-            specs = [Spec(tensor.dtype, array_of(tensor).shape) for tensor in inputs]
-            raise op.explain(fault, specs, attrs, "") from None
-        return [Tensor(*pair) for pair in zip(results, op.output_dtypes(attrs), strict=True)]
-
-    def constant(self, array: Array, dtype: DType) -> Tensor:
-        return Tensor(array, dtype)
-
-
-_EAGER = _Eager()
 
 
 def op(

@@ -1,4 +1,4 @@
-"""Python's operators, written once for everything that stands for a tensor."""
+"""Python's operators on the values of the IR, for expansions and rewrite rules."""
 
 from collections.abc import Callable
 from typing import Any

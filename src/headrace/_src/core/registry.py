@@ -31,6 +31,12 @@ def find(name: str) -> Any:
     return _OPS.get(name)
 
 
+def gradient_of(name: str) -> Any:
+    """The op's gradient rules, or None if no gradient flows through it."""
+    op = find(name)
+    return op.gradient_rules or (op.takes_functions and name != "For") or None
+
+
 class _Raw:
     """Every op as an attribute. This is how lower layers and sibling families reach one."""
 

@@ -84,6 +84,7 @@ _KINDS: dict[Any, str] = {
     Array: "tensor",
     Body: "func",
     Weight: "weight",
+    object: "object",  # Only in internal ops, which no file can name.
 }
 _ARGUMENT = re.compile(r"\s*(\w+): (Ref\()?(?:(\w+) \* )?(\w+)\)?\s*")
 _LONGEST_LIST = 1 << 20

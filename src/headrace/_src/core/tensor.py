@@ -1,21 +1,34 @@
 """A computed value."""
 
+import itertools
+import operator
 from typing import Any
 
 import numpy as np
 
 from headrace._src.base.dtypes import Array, DType
+from headrace._src.core.spec import Shape
+from headrace._src.core.tensor_operators import TensorOperators
 from headrace._src.core.tensor_shape import TensorShape
 
+HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 
-class Tensor:
-    """An array and its dtype. It never changes."""
+# Tapes know a tensor by this number, so they need not keep it alive.
+new_identity = itertools.count().__next__
 
-    __slots__ = ("_array", "_dtype")
+
+class Tensor(TensorOperators):
+    """An array and its dtype. It never changes.
+
+    This exact class holds its array. Subclasses stand for values that are traced or not yet ready.
+    """
+
+    __slots__ = ("__weakref__", "_array", "_dtype", "_identity")
 
     def __init__(self, array: Array, dtype: DType) -> None:
         self._array = array
         self._dtype = dtype
+        self._identity = new_identity()
 
     @property
     def dtype(self) -> DType:
@@ -23,14 +36,38 @@ class Tensor:
         return self._dtype
 
     @property
-    def shape(self) -> TensorShape:
-        """The size of each dimension."""
-        return TensorShape(self._array.shape)
+    def _dims(self) -> Shape:
+        return self._array.shape
 
     @property
-    def ndim(self) -> int:
+    def _static_value(self) -> Array | None:
+        return self._array
+
+    @property
+    def shape(self) -> TensorShape:
+        """The size of each dimension, as far as it is known."""
+        return TensorShape.of(self._dims)
+
+    @property
+    def ndim(self) -> int | None:
         """The number of dimensions."""
-        return self._array.ndim
+        return None if (dims := self._dims) is None else len(dims)
+
+    @property
+    def device(self) -> str:
+        """Where the tensor was computed."""
+        return HOST
+
+    backing_device = device
+
+    def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """State what the shape is. It must agree with what is known."""
+        if not self.shape.is_compatible_with(shape):
+            raise ValueError(f"a tensor of shape {self.shape} cannot have the shape {shape}")
 
     def numpy(self) -> Any:
         """A copy as a NumPy array; a scalar gives a NumPy scalar, or `bytes`."""
@@ -44,23 +81,51 @@ class Tensor:
         view.flags.writeable = False
         return view
 
-    def __len__(self) -> int:
-        return len(self._array)
-
     def __bool__(self) -> bool:
         return bool(self._array)
 
     def __int__(self) -> int:
-        return int(self._array)
+        return int(self._only())
 
     def __float__(self) -> float:
-        return float(self._array)
+        return float(self._only())
+
+    def __complex__(self) -> complex:
+        return complex(self._only())
+
+    def __index__(self) -> int:
+        return operator.index(self._array[()])
+
+    def _only(self) -> Any:
+        if self._array.size != 1:
+            raise TypeError(f"only one element can become a number, got the shape {self.shape}")
+        return self._array.item()
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self._array[()], format_spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._array, self._dtype)
+
+    def __copy__(self) -> "Tensor":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Tensor":
+        return self
+
+    def __str__(self) -> str:
+        head = f"shape={self._array.shape}, dtype={self._dtype.name}"
+        return f"tf.Tensor({value_text(self._array, str)}, {head})"
 
     def __repr__(self) -> str:
-        value = repr(self._array) if self._array.ndim else str(self._array[()])
-        separator = "\n" if "\n" in value else ""
         head = f"shape={self._array.shape}, dtype={self._dtype.name}"
-        return f"<tf.Tensor: {head}, numpy={separator}{value}>"
+        return f"<tf.Tensor: {head}, numpy={value_text(self._array, repr)}>"
+
+
+def value_text(array: Array, show: Any) -> str:
+    """An array as a tensor's text has it: on lines of its own if it needs several."""
+    text = show(array) if array.ndim else str(array.item() if show is str else array[()])
+    return f"\n{text}" if "\n" in text else text
 
 
 def array_of(tensor: Tensor) -> Array:

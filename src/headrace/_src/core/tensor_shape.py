@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
+from headrace._src.core.composite import TypeSpec
 from headrace._src.core.spec import Dimension, Dimensions, Shape
 
 
@@ -24,6 +25,13 @@ class TensorShape:
         self._dims = tuple(None if size is None else operator.index(size) for size in sizes)
         if any(size is not None and size < 0 for size in self._dims):
             raise ValueError(f"dimensions must not be negative, got {self._dims}")
+
+    @classmethod
+    def of(cls, dims: Shape) -> "TensorShape":
+        """The shape for a tuple that needs no checking."""
+        shape = cls.__new__(cls)
+        shape._dims = dims
+        return shape
 
     def _known(self) -> Dimensions:
         if self._dims is None:
@@ -87,7 +95,7 @@ class TensorShape:
         return "<unknown>" if self._dims is None else str(self._dims)
 
 
-class TensorSpec:
+class TensorSpec(TypeSpec):
     """The shape, dtype and name of a tensor that is expected or promised."""
 
     __slots__ = ("_dtype", "_name", "_shape")
@@ -115,11 +123,12 @@ class TensorSpec:
     def _key(self) -> tuple[Any, ...]:
         return self._shape, self._dtype, self._name
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorSpec) and self._key() == other._key()
+    @property
+    def _component_specs(self) -> list[Any]:
+        return [self]
 
-    def __hash__(self) -> int:
-        return hash(self._key())
+    def _from_components(self, tensors: Any) -> Any:
+        return tensors[0]
 
     def __repr__(self) -> str:
         return f"TensorSpec(shape={self._shape}, dtype={self._dtype!r}, name={self._name!r})"

@@ -18,6 +18,7 @@ from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.graph.order import in_order, reachable
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+_INTERNAL_OPS = ("_Weight", "_Compiled", "_Resource", "_Callback")
 _BACK_EDGES = ("NextIteration", "RefNextIteration")
 _PYTHON_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _SCALAR_PLACEHOLDERS_SINCE = 22  # Earlier producers wrote `[]` for an unknown shape.
@@ -55,7 +56,7 @@ def source_name(text: str) -> str:
 
 def find_op(name: str) -> Op | None:
     """The op that a file means by this name. Our own internal ops are not for files."""
-    return None if name in ("_Weight", "_Compiled") else registry.find(name)
+    return None if name in _INTERNAL_OPS else registry.find(name)
 
 
 def index_nodes(node_defs: Iterable[Any]) -> dict[str, Any]:

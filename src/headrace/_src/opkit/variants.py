@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import exhausted, invalid
 from headrace._src.base.limits import MOST_ITEMS
@@ -91,3 +93,45 @@ class Optional:
     def __init__(self, components: Sequence[Array] | None, dtypes: Sequence[DType] = ()) -> None:
         self.components = components
         self.dtypes = dtypes
+
+
+def zeros_like(content: Any) -> Any:
+    """A variant of the same make, with zeros in every tensor."""
+    if isinstance(content, TensorList):
+        return content.with_items([x if x is None else _zeros(x) for x in content.items()])
+    if isinstance(content, Optional) and content.components is not None:
+        return Optional(list(map(_zeros, content.components)), content.dtypes)
+    return content
+
+
+def _zeros(array: Array) -> Array:
+    return each_variant(zeros_like, array) if array.dtype.hasobject else np.zeros_like(array)
+
+
+def added(first: Any, second: Any) -> Any:
+    """The sum of two gradients of one variant. What is unset counts as zeros."""
+    if isinstance(first, TensorList) and isinstance(second, TensorList):
+        if first.length != second.length:
+            raise invalid(f"the lists must have one length, got {first.length} and {second.length}")
+        chunks = [
+            left if right is _UNSET else right if left is _UNSET else list(map(_sum, left, right))
+            for left, right in zip(first._chunks, second._chunks, strict=True)
+        ]
+        return first._with(first.length, chunks)
+    if isinstance(first, Optional) and first.components and second.components:
+        return Optional(list(map(_sum, first.components, second.components)), first.dtypes)
+    is_full = isinstance(first, TensorList) or getattr(first, "components", None)
+    return first if is_full else second
+
+
+def _sum(first: Any, second: Any) -> Any:
+    if first is None or second is None:
+        return second if first is None else first
+    return (
+        each_variant(added, first, second) if first.dtype.hasobject else np.asarray(first + second)
+    )
+
+
+def each_variant(function: Any, *arrays: Array) -> Array:
+    results = map(function, *(array.flat for array in arrays))
+    return np.fromiter(results, object, arrays[0].size).reshape(arrays[0].shape)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.errors import failed_precondition
-from headrace._src.opkit import Array, Shape, Spec, describe, dtypes, invalid, op, raw
+from headrace._src.opkit import Array, Shape, Spec, describe, dtypes, invalid, op, raw, variants
 from headrace._src.opkit.elementwise import binary, for_floats
+from headrace._src.opkit.gradients import conjugate, unbroadcast
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import (
@@ -21,15 +22,23 @@ from headrace._src.opkit.types import (
     WIDE_FLOATS,
 )
 
-binary("AddV2", np.add, NUMBERS)
-binary(
+AddV2 = binary("AddV2", np.add, NUMBERS)
+Add = binary(
     "Add",
     np.add,
     NUMBERS | dtypes.string,
     expand=lambda x, y: None if x.dtype is dtypes.string else x + y,
 )
-binary("Sub", np.subtract, NUMBERS)
-binary("Mul", np.multiply, NUMBERS)
+Sub = binary("Sub", np.subtract, NUMBERS)
+Mul = binary("Mul", np.multiply, NUMBERS)
+for _op in (AddV2, Add, Sub):
+    _op.gradient("x")(lambda grad, like_x: unbroadcast(grad, like_x))
+for _op in (AddV2, Add):
+    _op.gradient("y")(lambda grad, like_y: unbroadcast(grad, like_y))
+Sub.gradient("y")(lambda grad, like_y: -unbroadcast(grad, like_y))
+Mul.gradient("x")(lambda grad, y, like_x: unbroadcast(grad * conjugate(y), like_x))
+Mul.gradient("y")(lambda grad, x, like_y: unbroadcast(conjugate(x) * grad, like_y))
+
 binary("Maximum", np.maximum, REALS)
 binary("Minimum", np.minimum, REALS)
 binary("Atan2", np.arctan2, FLOATS, signature="y: T, x: T -> z: T")
@@ -139,9 +148,11 @@ def _power(x: Array, y: Array) -> Array:
 binary("Pow", _power, INEXACT | SIGNED, expand=lambda x, y: _by_multiplying(x, y.constant))
 
 
-@op("inputs: N * T -> sum: T", T=NUMBERS, widen=True)
+@op("inputs: N * T -> sum: T", T=NUMBERS | dtypes.variant, widen=True)
 def AddN(inputs: list[Array]) -> Array:
     """The sum of tensors of one shape."""
+    if inputs[0].dtype.hasobject:
+        return functools.reduce(functools.partial(variants.each_variant, variants.added), inputs)
     if len(inputs) == 1:
         return inputs[0]
     total = inputs[0] + inputs[1]
@@ -166,7 +177,13 @@ def _add_n_shape(inputs: list[Spec], **attrs: Any) -> Shape:
 @AddN.expand
 @AccumulateNV2.expand
 def _add_n_expand(inputs: list[Any]) -> Any:
-    return functools.reduce(operator.add, inputs)
+    return None if inputs[0].dtype is dtypes.variant else functools.reduce(operator.add, inputs)
+
+
+@AddN.gradient("inputs", takes_slices=True)
+@AccumulateNV2.gradient("inputs", takes_slices=True)
+def _add_n_gradient(grad: Any, *, N: int) -> Any:
+    return [grad] * N
 
 
 @op("t: T, clip_value_min: T, clip_value_max: T -> output: T", T=NUMBERS, widen=True)

@@ -56,6 +56,10 @@ def _identity(name: str, signature: str = "input: T -> output: T", **hints: Any)
     defined = op(signature, name=name, T=ANY, hints=hints)(_unchanged)
     defined.shape(_unchanged)
     defined.expand(_unchanged)
+    if name == "StopGradient":
+        defined.no_gradient()
+    elif name != "PreventGradient":
+        defined.gradient(defined.signature.inputs[0].name, takes_slices=True)(_unchanged)
 
 
 for _name in ("Identity", "StopGradient", "Snapshot", "GuaranteeConst", "DebugGradientIdentity"):
@@ -68,6 +72,7 @@ PlaceholderWithDefault.expand(_unchanged)
 IdentityN = op("input: T -> output: T", name="IdentityN", T=ANY.listed())(_unchanged)
 IdentityN.shape(_unchanged)
 IdentityN.expand(_unchanged)
+IdentityN.gradient("input", takes_none=True, takes_slices=True)(_unchanged)
 
 
 @op("->")

@@ -15,6 +15,7 @@ from headrace._src.opkit import (
     numpy_dtype,
     op,
     raw,
+    variants,
 )
 from headrace._src.opkit.elements import carry, filled, lone_element, zeros
 from headrace._src.opkit.indexing import all_below
@@ -54,8 +55,10 @@ def _empty_shape(shape: Spec) -> Shape:
     return shape_from(shape)
 
 
-@op("x: T -> y: T", T=_VALUES)
-def ZerosLike(x: Array) -> Array:
+@op("x: T -> y: T", T=_VALUES | dtypes.variant)
+def ZerosLike(x: Array, *, T: DType) -> Array:
+    if T is dtypes.variant:
+        return variants.each_variant(variants.zeros_like, x)
     return zeros(x.shape, x.dtype)
 
 
@@ -66,10 +69,14 @@ def OnesLike(x: Array) -> Array:
 
 ZerosLike.shape(same_as_first)
 OnesLike.shape(same_as_first)
+ZerosLike.no_gradient()
+OnesLike.no_gradient()
 
 
 @ZerosLike.expand
 def _zeros_expand(x: Any) -> Any:
+    if x.dtype is dtypes.variant:
+        return None
     return raw.BroadcastTo(zeros((), numpy_dtype(x.dtype)), x.static)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.opkit import Array, DType, Shape, Spec, Types, dtypes, op, raw
+from headrace._src.opkit.gradients import conjugate
 from headrace._src.opkit.shapes import broadcast, merge, merge_shapes
 from headrace._src.opkit.types import NUMBERS
 
@@ -45,6 +46,20 @@ def _matmul_shape(a: Spec, b: Spec, *, transpose_a: bool, transpose_b: bool) -> 
 def _matmul_expand(a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
     a = raw.Transpose(a, [1, 0]) if transpose_a else a
     return raw.BatchMatMulV2(a, raw.Transpose(b, [1, 0]) if transpose_b else b)
+
+
+@MatMul.gradient("a")
+def _matmul_da(grad: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+    if transpose_a:
+        return MatMul(conjugate(b), grad, transpose_a=transpose_b, transpose_b=True)
+    return MatMul(grad, conjugate(b), transpose_b=not transpose_b)
+
+
+@MatMul.gradient("b")
+def _matmul_db(grad: Any, a: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+    if transpose_b:
+        return MatMul(grad, conjugate(a), transpose_a=True, transpose_b=transpose_a)
+    return MatMul(conjugate(a), grad, transpose_a=not transpose_a)
 
 
 def _adjoint(x: Array) -> Array:

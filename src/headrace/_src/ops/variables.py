@@ -109,6 +109,7 @@ def ReadVariableOp(handle: Array, *, dtype: DType) -> Array:
 
 DestroyTemporaryVariable.shape(_unknown)
 ReadVariableOp.shape(_unknown)
+ReadVariableOp.gradient("resource", takes_slices=True)(lambda grad: grad)
 
 
 def _has_value(handle: Array) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core.spec import Spec
-from headrace._src.core.variable import ANONYMOUS
+from headrace._src.core.variable import ANONYMOUS, VariableState
 from headrace._src.graph.ir import Function, Node, Value, is_weight
 from headrace._src.opkit.branching import chosen_branch, truth
 from headrace._src.passes.rewriter import Rewriter, Rule, rule
@@ -29,6 +29,8 @@ def inline_call(rewriter: Rewriter, node: Node) -> Any:
 
 def is_shared_variable(value: Value) -> bool:
     """Whether the value is a handle to the same variable each time that its node runs."""
+    if value.op == "_Resource":
+        return isinstance(value.attrs["target"], VariableState)
     return value.op in _VARIABLE_HANDLES and value.attrs["shared_name"] != ANONYMOUS
 
 

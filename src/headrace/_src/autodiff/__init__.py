@@ -1,0 +1,1 @@
+"""Tapes, and the gradients of calls, branches and loops."""

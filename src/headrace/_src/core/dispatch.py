@@ -1,0 +1,107 @@
+"""The path of every call that a user's program makes to an op. It is kept short."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headrace._src.base.errors import OpError, invalid, locate
+from headrace._src.core import eager
+from headrace._src.core.arrays import to_array
+from headrace._src.core.eager import KERNEL_FAULTS, MOST_REMEMBERED, Attrs, thread
+from headrace._src.core.handlers import current, current_trace
+from headrace._src.core.operands import flat_operands, typed_attrs
+from headrace._src.core.signature import nest
+from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor_operators import is_composite
+
+_scalars: dict[Any, Tensor] = {}
+
+
+def call(op: Any, inputs: Sequence[Any], given: dict[str, Any], handler: Any) -> Any:
+    flat = inputs
+    if op.has_list_input or len(inputs) != len(op.signature.inputs):
+        flat = flat_operands(op.signature, inputs, given)
+    else:
+        for each in inputs:
+            if not isinstance(each, Tensor):
+                flat = flat_operands(op.signature, inputs, given)
+                break
+    attrs = resolved(op, flat, given)
+    outputs = eager.run(op, flat, attrs) if handler is None else handler.apply(op, flat, attrs)
+    if op.has_one_output:
+        return outputs[0]
+    results = nest(op.signature.outputs, attrs, outputs)
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def resolved(op: Any, flat: Sequence[Tensor], given: dict[str, Any]) -> Attrs:
+    """The complete attributes for these inputs."""
+    key: Any = (*[tensor._dtype._number for tensor in flat], *given.items())
+    try:
+        return op.known_attrs[key]
+    except KeyError:
+        pass
+    except TypeError:
+        if any(type(value) is list for value in given.values()):
+            frozen = {name: tuple(x) if type(x) is list else x for name, x in given.items()}
+            return resolved(op, flat, frozen)
+        key = None
+    try:
+        attrs = Attrs(op, op.complete(typed_attrs(op.signature, flat, given)))
+    except OpError as error:
+        raise _refusal(op, error) from None
+    # The cache must not keep functions and callbacks, with all that they hold, alive.
+    if key is not None and not op.holds_objects:
+        if len(op.known_attrs) >= MOST_REMEMBERED:
+            op.known_attrs.clear()
+        op.known_attrs[key] = attrs
+    return attrs
+
+
+def _refusal(op: Any, error: OpError) -> Exception:
+    """TensorFlow's class for a bad dtype or attribute, which differs while tracing."""
+    is_about_dtype = " may be " in error.message or ", got " in error.message
+    error = locate(invalid(error.message) if is_about_dtype else error, f"{op.name}: ", "")
+    if current_trace() is None:
+        return error
+    return (TypeError if is_about_dtype else ValueError)(error.message)
+
+
+def pair_caller(op: Any) -> Callable[[Any, Any], Any]:
+    """The op as an operator: two operands of one dtype, and no attributes."""
+    known: dict[tuple[int, int], Attrs] = {}
+
+    def pair(x: Any, y: Any) -> Any:
+        if type(x) is not Tensor or type(y) is not Tensor:
+            if is_composite(y):
+                return NotImplemented
+            x, y = _scalar_beside(x, y), _scalar_beside(y, x)
+            if not isinstance(x, Tensor) or not isinstance(y, Tensor):
+                x, y = flat_operands(op.signature, (x, y), {})
+        key = x._dtype._number, y._dtype._number
+        if (attrs := known.get(key)) is None:
+            attrs = known[key] = resolved(op, (x, y), {})
+        if (handler := current.handler) is not None:
+            return handler.apply(op, (x, y), attrs)[0]
+        first, second = x._array, y._array
+        if (kernel := attrs.kernels.get((first.shape, second.shape))) is None:
+            return eager.run(op, (x, y), attrs)[0]
+        try:
+            return Tensor(thread.quietly(kernel, first, second)[0], attrs.dtypes[0])
+        except KERNEL_FAULTS as fault:
+            raise eager.explained(op, fault, (x, y), attrs) from None
+
+    return pair
+
+
+def _scalar_beside(value: Any, other: Any) -> Any:
+    """A Python number as a tensor like `other`. Zero is left out, as -0.0 equals it."""
+    if type(value) not in (int, float) or type(other) is not Tensor or not value:
+        return value
+    key = type(value), value, other._dtype._number
+    if (tensor := _scalars.get(key)) is None:
+        if current_trace() is not None:
+            return value
+        if len(_scalars) >= MOST_REMEMBERED:
+            _scalars.clear()
+        tensor = _scalars[key] = Tensor(*to_array(value, other._dtype))
+    return tensor

@@ -1,0 +1,120 @@
+"""Runs an op at once: the end of the chain of handlers when nothing is traced."""
+
+import contextvars
+import importlib
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base.dtypes import Array, DType
+from headrace._src.base.errors import OpError
+from headrace._src.core.context import Context, Resources
+from headrace._src.core.handlers import Handler, current
+from headrace._src.core.spec import Spec
+from headrace._src.core.tensor import Tensor
+
+# What NumPy raises on values that no shape rule saw coming.
+KERNEL_FAULTS = (OpError, ValueError, IndexError, OverflowError, MemoryError)
+MOST_REMEMBERED = 512
+
+resources = Resources()  # What eager ops and traced functions share.
+
+_PRODUCTS = ("MatMul", "BatchMatMul", "Conv2D", "Conv3D", "DepthwiseConv2dNative")
+_SMALL_PRODUCT = 1 << 14  # Elements in all inputs. Up to this, a native call costs more than NumPy.
+
+
+def _with_errstate(kernel: Callable[..., Any], *arrays: Array) -> Any:
+    with np.errstate(all="ignore"):
+        return kernel(*arrays)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.executor: Any = None  # Takes this thread's ops to run them later, if it is set.
+        self.quietly: Any = _with_errstate
+        if int(np.__version__.partition(".")[0]) >= 2:  # Before, errstate is no context variable.
+            context = contextvars.copy_context()
+            context.run(np.seterr, all="ignore")
+            self.quietly = context.run
+
+
+thread = _Thread()
+
+
+class Attrs(dict[str, Any]):
+    """Complete attributes, with what eager runs of them have worked out. They never change."""
+
+    __slots__ = ("dtypes", "is_leaf", "kernels", "reads")
+
+    def __init__(self, op: Any, attrs: dict[str, Any]) -> None:
+        super().__init__(attrs)
+        self.dtypes: list[DType] = op.output_dtypes(attrs)
+        self.reads: list[int] = op.read_positions(attrs)
+        self.is_leaf = not (op.takes_context or op.stateful)
+        self.kernels: dict[Any, Callable[..., list[Array]]] = {}
+
+
+def _prepared(op: Any, attrs: Attrs, key: Any, arrays: Sequence[Array]) -> Any:
+    """Check inputs of these shapes, and give the kernel for them."""
+    op.validate(arrays, attrs)
+    is_large = sum(math.prod(array.shape) for array in arrays) > _SMALL_PRODUCT
+    if op.takes_functions or (is_large and op.name.startswith(_PRODUCTS)):
+        # Found by name, as an op is: the engine is far above this layer.
+        kernel = importlib.import_module("headrace._src.engine.eager").kernel_for(op, attrs, arrays)
+    elif op.takes_context:
+        kernel = _with_context(op, attrs)
+    else:
+        kernel = op.bind(attrs)
+    if len(attrs.kernels) >= MOST_REMEMBERED:
+        attrs.kernels.clear()
+    attrs.kernels[key] = kernel
+    return kernel
+
+
+def _with_context(op: Any, attrs: Attrs) -> Callable[..., list[Array]]:
+    # As in TensorFlow, ops with equal attributes are one node, so a seeded stream goes on.
+    bound, node = op.bind(attrs), f"{op.name}{dict(attrs)}"
+    return lambda *arrays: bound(*arrays, context=Context(resources, node=node))
+
+
+def run(op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
+    if type(attrs) is not Attrs:
+        attrs = Attrs(op, attrs)
+    arrays = [tensor._array for tensor in inputs]
+    key: tuple[Any, ...] = tuple([array.shape for array in arrays])
+    for position in attrs.reads:
+        array = arrays[position]
+        key += (tuple(array.flat) if array.dtype.hasobject else array.tobytes(),)
+    try:
+        kernel = attrs.kernels.get(key) or _prepared(op, attrs, key, arrays)
+        # `quietly` cannot be entered twice, and other kernels may call back into ops.
+        results = (thread.quietly if attrs.is_leaf else _with_errstate)(kernel, *arrays)
+    except KERNEL_FAULTS as fault:
+        raise explained(op, fault, inputs, attrs) from None
+    return list(map(Tensor, results, attrs.dtypes))
+
+
+def explained(op: Any, fault: Exception, inputs: Sequence[Tensor], attrs: Any) -> OpError:
+    return op.explain(fault, [Spec(tensor.dtype, tensor._dims) for tensor in inputs], attrs, "")
+
+
+class _Host(Handler):
+    def apply(self, op: Any, inputs: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
+        executor = thread.executor
+        return run(op, inputs, attrs) if executor is None else executor.submit(op, inputs, attrs)
+
+    def constant(self, array: Array, dtype: DType) -> Tensor:
+        return Tensor(array, dtype)
+
+    def accessed(self, variable: Any) -> None:
+        """Only tapes and traces need to know."""
+
+
+HOST = _Host()
+
+
+def active_handler() -> Handler:
+    return current.handler or HOST

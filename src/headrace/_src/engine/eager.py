@@ -1,0 +1,106 @@
+"""Programs for eager ops that are worth one: calls, branches, loops and large products."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import invalid
+from headrace._src.core import eager
+from headrace._src.core.context import Context
+from headrace._src.core.op import Op
+from headrace._src.core.registry import raw
+from headrace._src.core.spec import Spec, describe
+from headrace._src.engine.program import Program
+from headrace._src.graph.ir import Builder, Function, Value
+
+_MOST_PROGRAMS = 16  # For one function, each with other variables.
+
+_runners: "weakref.WeakKeyDictionary[Function, Runner]" = weakref.WeakKeyDictionary()
+
+
+class Runner:
+    """Runs a function on arrays. It has a program for each set of resources that it is given."""
+
+    def __init__(self, function: Function) -> None:
+        # A copy, so that a cache by the original can let go.
+        self._function = Function(
+            function.name, function.parameters, function.nodes, function.results
+        )
+        numbered = list(enumerate(function.parameters))
+        self._handles = [index for index, x in numbered if x.dtype is dtypes.resource]
+        self._passed = [
+            index for index, x in numbered if x.dtype is not dtypes.resource and x.constant is None
+        ]
+        self._resources = eager.resources.fork()
+        self._context = Context(self._resources)
+        self._programs: dict[tuple[int, ...], Program] = {}
+        self._checked: set[tuple[Any, ...]] = set()
+
+    def __call__(self, *arrays: Array) -> list[Array]:
+        key = tuple([id(arrays[index].item()) for index in self._handles])
+        program = self._programs.get(key) or self._add(key, arrays)
+        passed = [arrays[index] for index in self._passed]
+        if (shapes := tuple([array.shape for array in passed])) not in self._checked:
+            self._check(shapes)
+        return program(self._context, passed)
+
+    def as_text(self) -> str:
+        bodies = (inner for node in self._function.walk() for inner in node.functions())
+        return "\n\n".join(each.as_text() for each in (self._function, *dict.fromkeys(bodies)))
+
+    def _check(self, shapes: tuple[Any, ...]) -> None:
+        for index, shape in zip(self._passed, shapes, strict=True):
+            if not (parameter := self._function.parameters[index]).admits(shape):
+                wanted = describe(parameter.shape)
+                name = self._function.name
+                raise invalid(f"{name} needs a tensor of shape {wanted}, got {describe(shape)}")
+        if len(self._checked) < eager.MOST_REMEMBERED:
+            self._checked.add(shapes)
+
+    def _add(self, key: tuple[int, ...], arrays: Sequence[Array]) -> Program:
+        """Handles become nodes, so that variables that are only read can be weights."""
+        builder = Builder()
+        arguments: list[Value] = []
+        for index, parameter in enumerate(self._function.parameters):
+            if parameter.dtype is dtypes.resource:
+                arguments += builder.apply(raw._Resource, [], {"target": arrays[index].item()})
+            elif parameter.constant is not None:
+                arguments.append(builder.constant(parameter.constant, parameter.dtype))
+            else:
+                arguments.append(builder.parameter(Spec(parameter.dtype, parameter.shape)))
+        results = _inlined(builder, self._function, arguments)
+        if len(self._programs) >= _MOST_PROGRAMS:
+            self._programs.clear()
+        program = Program(builder.finish(self._function.name, results), self._resources)
+        self._programs[key] = program
+        return program
+
+
+def _inlined(builder: Builder, function: Function, arguments: list[Value]) -> list[Value]:
+    known = dict(zip(function.parameters, arguments, strict=True))
+    for node in function.nodes:
+        builder.name = node.name
+        outputs = builder.apply(node.op, [known[value] for value in node.inputs], node.attrs)
+        known.update(zip(node.outputs, outputs, strict=True))
+    return [known[value] for value in function.results]
+
+
+def runner_of(function: Function) -> Runner:
+    if (runner := _runners.get(function)) is None:
+        runner = _runners[function] = Runner(function)
+    return runner
+
+
+def kernel_for(op: Op, attrs: dict[str, Any], arrays: Sequence[Array]) -> Callable[..., Any]:
+    if "f" in attrs:
+        return runner_of(attrs["f"])
+    builder = Builder()
+    builder.name = op.name
+    read = op.read_positions(attrs)
+    inputs = [
+        builder.parameter(Spec(dtype, array.shape, array if position in read else None))
+        for position, (dtype, array) in enumerate(zip(op.input_dtypes(attrs), arrays, strict=True))
+    ]
+    return Runner(builder.finish(op.name, builder.apply(op, inputs, dict(attrs))))

@@ -1,0 +1,1 @@
+"""Tracing Python functions, with their control flow."""

@@ -1,0 +1,1 @@
+"""Makes Python's own control flow work on traced tensors."""

@@ -1,0 +1,62 @@
+"""Calls a function's ops again, through the current handlers, so that tapes and traces see them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headrace._src.core.eager import active_handler
+from headrace._src.core.gradient_rule import GRADIENT_ATTR
+from headrace._src.core.handlers import Handler, handled_by
+from headrace._src.core.tensor import Tensor
+from headrace._src.graph.ir import Function, Value
+from headrace._src.graph.tracing import SymbolicTensor, Trace, refine
+
+
+def replay(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
+    handler = active_handler()
+    known = dict(zip(function.parameters, arguments, strict=True))
+    for node in function.nodes:
+        attrs = node.attrs
+        if GRADIENT_ATTR in attrs:
+            attrs = attrs | {GRADIENT_ATTR: attrs[GRADIENT_ATTR].moved(known)}
+        if node.op.name == "Const":
+            outputs = [handler.constant(attrs["value"], attrs["dtype"])]
+        else:
+            outputs = list(handler.apply(node.op, [known[value] for value in node.inputs], attrs))
+        for value, tensor in zip(node.outputs, outputs, strict=True):
+            known[value] = tensor
+            refine(tensor, value.shape)
+    return [known[value] for value in function.results]
+
+
+class Closure:
+    """A gradient written by a user, which refers to the tensors of the trace that it was made in."""
+
+    def __init__(self, rule: Callable[[list[Any]], list[Any]]) -> None:
+        self.rule = rule
+        self._home: Trace | None = active_handler().trace
+
+    def moved(self, known: dict[Value, Tensor]) -> "Closure":
+        """The rule for a replay, which has a new tensor for each value of that trace."""
+
+        def counterpart(tensor: Any) -> Any:
+            if isinstance(tensor, SymbolicTensor) and tensor.value in known:
+                return known[tensor.value]
+            captured = self._home.captured if self._home and isinstance(tensor, Tensor) else {}
+            entry = captured.get(tensor._identity) if captured else None
+            return tensor if entry is None else known.get(entry[1], tensor)
+
+        def rule(gradients: list[Any]) -> list[Any]:
+            with handled_by(_Substituting(counterpart)):
+                return list(map(counterpart, self.rule(gradients)))
+
+        return Closure(rule)
+
+
+class _Substituting(Handler):
+    def __init__(self, counterpart: Callable[[Any], Any]) -> None:
+        self.parent = active_handler()
+        self.trace = self.parent.trace
+        self._counterpart = counterpart
+
+    def apply(self, op: Any, inputs: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
+        return self.parent.apply(op, list(map(self._counterpart, inputs)), attrs)

@@ -1,0 +1,324 @@
+"""A tensor that can be changed: a resource handle, and the ops that read and write through it."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array, DType
+from headrace._src.base.errors import unimplemented
+from headrace._src.core.context import box
+from headrace._src.core.conversion import convert
+from headrace._src.core.handlers import current, current_trace, handled_by
+from headrace._src.core.indexed_slices import IndexedSlices
+from headrace._src.core.registry import raw
+from headrace._src.core.spec import Shape
+from headrace._src.core.subscripts import slice_arguments, subscript
+from headrace._src.core.tensor import HOST, Tensor, value_text
+from headrace._src.core.tensor_operators import TensorOperators
+from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.core.variable import VariableState
+from headrace._src.graph.tracing import SymbolicTensor, refine
+from headrace._src.state.lifting import evaluated
+
+
+class VariableSynchronization(enum.Enum):
+    """When copies of a variable on several devices are brought together. Only kept."""
+
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
+class VariableAggregation(enum.Enum):
+    """How updates from several devices are combined. Only kept."""
+
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+def _in_place(symbol: str) -> Callable[[Any, Any], NoReturn]:
+    def refuse(self: Any, other: Any) -> NoReturn:
+        raise RuntimeError(
+            f"`variable {symbol}= value` would not change the variable; use assign, assign_add or "
+            f"assign_sub, or write `variable = variable {symbol} value` for a tensor"
+        )
+
+    return refuse
+
+
+def _scatter(op_name: str, verb: str) -> Callable[..., "Variable"]:
+    def method(
+        self: "Variable", sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> "Variable":
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise TypeError(f"sparse_delta must be IndexedSlices, got {sparse_delta!r:.80}")
+        values = convert(sparse_delta.values, self._dtype)
+        getattr(raw, op_name)(self._handle, sparse_delta.indices, values)
+        return self
+
+    method.__doc__ = f"{verb} the rows that `sparse_delta` names."
+    return method
+
+
+def _scatter_nd(op_name: str, verb: str) -> Callable[..., "Variable"]:
+    def method(self: "Variable", indices: Any, updates: Any, name: str | None = None) -> "Variable":
+        getattr(raw, op_name)(self._handle, indices, convert(updates, self._dtype))
+        return self
+
+    method.__doc__ = f"{verb} the elements or slices at `indices`."
+    return method
+
+
+class Variable(TensorOperators):
+    """State that ops can change, that tapes watch and that traced functions share."""
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        import_scope: str | None = None,
+        constraint: Callable[[Tensor], Tensor] | None = None,
+        synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+        aggregation: VariableAggregation = VariableAggregation.NONE,
+        shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
+    ) -> None:
+        if variable_def is not None or import_scope is not None:
+            raise unimplemented("a variable cannot be made from a variable_def")
+        if initial_value is None:
+            raise ValueError("a variable needs an initial_value")
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"the constraint must be callable, got {constraint!r}")
+        if (trace := current_trace()) and trace.root.on_new_variable:
+            trace.root.on_new_variable(self)
+        value = evaluated(
+            convert(initial_value() if callable(initial_value) else initial_value, dtype)
+        )
+        self._dtype = value.dtype
+        self._shape = value.shape if shape is None else TensorShape(shape)
+        if not self._shape.is_compatible_with(value.shape):
+            raise ValueError(f"the initial value has the shape {value.shape}, not {self._shape}")
+        self._name = f"{current.scope}{name or 'Variable'}:0"
+        is_read_late = synchronization is VariableSynchronization.ON_READ
+        self._trainable = not is_read_late if trainable is None else trainable
+        self._constraint = constraint
+        self._synchronization, self._aggregation = synchronization, aggregation
+        self._hold(value._array.copy())
+
+    def _hold(self, array: Array) -> None:
+        self._state = VariableState(self._name.removesuffix(":0"), self._dtype)
+        self._state.write(array)
+        self._handle = Tensor(box(self._state), dtypes.resource)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_state": self._state.read(), "_handle": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold(state["_state"])
+
+    @property
+    def _dims(self) -> Shape:
+        return self._shape._dims
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        """The shape that every value must fit."""
+        return self._shape
+
+    def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
+        return self._shape
+
+    @property
+    def name(self) -> str:
+        """The name, with the scope that it was made in."""
+        return self._name
+
+    @property
+    def trainable(self) -> bool:
+        """Whether tapes watch it without being told to."""
+        return self._trainable
+
+    @property
+    def constraint(self) -> Callable[[Tensor], Tensor] | None:
+        """What an optimiser should apply after each update, or None."""
+        return self._constraint
+
+    @property
+    def synchronization(self) -> VariableSynchronization:
+        """As given when it was made."""
+        return self._synchronization
+
+    @property
+    def aggregation(self) -> VariableAggregation:
+        """As given when it was made."""
+        return self._aggregation
+
+    @property
+    def device(self) -> str:
+        """Where the value is kept."""
+        return HOST
+
+    @property
+    def handle(self) -> Tensor:
+        """The resource tensor that raw ops take."""
+        return self._handle
+
+    def _accessed(self) -> Tensor:
+        if (handler := current.handler) is not None:
+            handler.accessed(self)
+        return self._handle
+
+    def read_value(self) -> Tensor:
+        """The value now, as a tensor that later assignments leave alone."""
+        if current.handler is None:
+            return Tensor(self._state.read(), self._dtype)
+        value = raw.ReadVariableOp(self._accessed(), dtype=self._dtype)
+        refine(value, self._shape._dims)
+        return value
+
+    value = read_value
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+        return self.read_value()
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        """The rows at `indices`. The variable's gradient is then IndexedSlices."""
+        indices = convert(indices)
+        rows = raw.ResourceGather(self._accessed(), indices, dtype=self._dtype)
+        if self._dims and indices._dims is not None:
+            refine(rows, indices._dims + self._dims[1:])
+        return rows
+
+    def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
+        """The elements or slices at `indices`."""
+        return raw.GatherNd(self.read_value(), indices)
+
+    def assign(
+        self,
+        value: Any,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Replace the value. Gives the variable, or None without `read_value`."""
+        value = convert(value, self._dtype)
+        if value._dims != self._dims:
+            if not self._shape.is_compatible_with(value.shape):
+                raise ValueError(
+                    f"the variable {self._name!r} of shape {self._shape} cannot take a value of "
+                    f"shape {value.shape}"
+                )
+            if current_trace() and self._dims is not None:
+                value = raw.EnsureShape(value, shape=self._shape)
+        raw.AssignVariableOp(self._handle, value)
+        return self if read_value else None
+
+    def assign_add(
+        self,
+        delta: Any,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Add a tensor of the same shape."""
+        raw.AssignAddVariableOp(self._handle, convert(delta, self._dtype))
+        return self if read_value else None
+
+    def assign_sub(
+        self,
+        delta: Any,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Subtract a tensor of the same shape."""
+        raw.AssignSubVariableOp(self._handle, convert(delta, self._dtype))
+        return self if read_value else None
+
+    scatter_update = _scatter("ResourceScatterUpdate", "Replace")
+    scatter_add = _scatter("ResourceScatterAdd", "Add to")
+    scatter_sub = _scatter("ResourceScatterSub", "Subtract from")
+    scatter_mul = _scatter("ResourceScatterMul", "Multiply")
+    scatter_div = _scatter("ResourceScatterDiv", "Divide")
+    scatter_min = _scatter("ResourceScatterMin", "Lower, to the given values,")
+    scatter_max = _scatter("ResourceScatterMax", "Raise, to the given values,")
+    scatter_nd_update = _scatter_nd("ResourceScatterNdUpdate", "Replace")
+    scatter_nd_add = _scatter_nd("ResourceScatterNdAdd", "Add to")
+    scatter_nd_sub = _scatter_nd("ResourceScatterNdSub", "Subtract from")
+    scatter_nd_min = _scatter_nd("ResourceScatterNdMin", "Lower, to the given values,")
+    scatter_nd_max = _scatter_nd("ResourceScatterNdMax", "Raise, to the given values,")
+
+    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = map(_in_place, ["+", "-", "*", "/", "**"])
+
+    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+        def assign(val: Any, name: str | None = None) -> "Variable":
+            bounds, masks = slice_arguments(key)
+            raw.ResourceStridedSliceAssign(
+                self._handle, *bounds, convert(val, self._dtype), **masks
+            )
+            return self
+
+        part = subscript(self.read_value(), key)
+        is_traced = isinstance(part, SymbolicTensor)
+        same: Any = (
+            _TracedPart(part.value, part.trace) if is_traced else _Part(part._array, part.dtype)
+        )
+        same._identity, same.assign = part._identity, assign
+        return same
+
+    def __iter__(self) -> Any:
+        return iter(self.read_value())
+
+    def numpy(self) -> Any:
+        """A copy of the value as a NumPy array."""
+        if current_trace():
+            raise NotImplementedError("a variable has no numpy() while a function is traced")
+        return self.read_value().numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.read_value().__array__(dtype, copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.read_value())
+
+    def __int__(self) -> int:
+        return int(self.read_value())
+
+    def __float__(self) -> float:
+        return float(self.read_value())
+
+    def __complex__(self) -> complex:
+        return complex(self.read_value())
+
+    def __repr__(self) -> str:
+        head = f"<tf.Variable {self._name!r} shape={self._shape} dtype={self._dtype.name}"
+        if current_trace():
+            return f"{head}>"
+        with handled_by(None):
+            return f"{head}, numpy={value_text(self.read_value()._array, repr)}>"
+
+
+class _Part(Tensor):
+    """A slice of a variable, which can also be assigned to."""
+
+    __slots__ = ("assign",)
+
+
+class _TracedPart(SymbolicTensor):
+    __slots__ = ("assign",)
