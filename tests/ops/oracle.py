@@ -18,7 +18,7 @@ TOLERANCES = {
 }
 
 
-def _tensor(array):
+def as_tensor(array):
     return tf.constant(array, tf.as_dtype(dtypes.as_dtype(array.dtype).name))
 
 
@@ -30,19 +30,24 @@ def _attribute(value):
     return tf.as_dtype(value.as_datatype_enum) if isinstance(value, dtypes.DType) else value
 
 
+def apply(case, *inputs):
+    """The row's op on TensorFlow's tensors."""
+    attrs = {name: _attribute(value) for name, value in case.attrs.items()}
+    if case.oracle:
+        return case.oracle(tf, *inputs, **attrs)
+    names = [argument.name for argument in case.op.signature.inputs]
+    named = dict(zip(names, inputs, strict=True)) | attrs
+    escaped = {f"{name}_" if keyword.iskeyword(name) else name: named[name] for name in named}
+    return getattr(tf.raw_ops, case.name)(**escaped)
+
+
 def call(case, arrays):
     """TensorFlow's outputs, flat."""
-    inputs = tf.nest.map_structure(_tensor, arrays)
-    attrs = {name: _attribute(value) for name, value in case.attrs.items()}
 
     def run(*inputs):
-        if case.oracle:
-            return case.oracle(tf, *inputs, **attrs)
-        names = [argument.name for argument in case.op.signature.inputs]
-        named = dict(zip(names, inputs, strict=True)) | attrs
-        escaped = {f"{name}_" if keyword.iskeyword(name) else name: named[name] for name in named}
-        return getattr(tf.raw_ops, case.name)(**escaped)
+        return apply(case, *inputs)
 
+    inputs = tf.nest.map_structure(as_tensor, arrays)
     result = (tf.function(run, jit_compile=True, autograph=False) if case.xla else run)(*inputs)
     return [as_array(each) for each in tf.nest.flatten(result) if each is not None]
 

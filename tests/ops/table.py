@@ -1,8 +1,10 @@
 """The rows of the op table. Each file in `cases/` is data: a list named CASES."""
 
+import dataclasses
 import importlib
 import os
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +69,25 @@ def extremes(*shape):
     return Generic(make)
 
 
+@dataclasses.dataclass(frozen=True)
+class Gradient:
+    """How the check of a row's gradient departs from the usual. The first three are reasons.
+
+    not_derivative:        by definition it is not the derivative, so no finite differences.
+    not_second_derivative: the same, for the gradient of the gradient alone.
+    unlike_tensorflow:     TensorFlow's is wrong here, so only finite differences judge ours.
+    objective:             `objective(tf, *outputs)` gives the tensors to differentiate, where the
+                           outputs are not unique. `tf` is TensorFlow or Headrace.
+    along:                 maps the floating inputs' random directions to ones that the op allows.
+    """
+
+    not_derivative: str = ""
+    not_second_derivative: str = ""
+    unlike_tensorflow: str = ""
+    objective: Callable | None = None
+    along: Callable | None = None
+
+
 class Case:
     """One call of an op, to be compared with TensorFlow.
 
@@ -79,6 +100,7 @@ class Case:
     xla:       run TensorFlow's side under `jit_compile=True`.
     tolerance: (relative and absolute tolerance for float32, reason), where the maths needs it.
     canonical: maps the flat outputs to a form that is unique, where the result is not.
+    gradient:  a Gradient, for a row whose gradient needs another check.
     """
 
     def __init__(
@@ -90,11 +112,13 @@ class Case:
         xla=False,
         tolerance=None,
         canonical=None,
+        gradient=None,
         **attrs,
     ):
         self.name, self.inputs, self.attrs = op, inputs, attrs
         self.only = getattr(only, "allowed", only)
         self.oracle, self.xla, self.tolerance, self.canonical = oracle, xla, tolerance, canonical
+        self.gradient = gradient or Gradient()
 
     @property
     def op(self):
@@ -195,11 +219,14 @@ TESTED = [dtype for dtype in dtypes.ALL_DTYPES if dtype.as_datatype_enum < 24]
 TESTED = [dtype for dtype in TESTED if dtype not in (dtypes.resource, dtypes.variant)]
 
 
+def all_families():
+    return sorted(path.stem for path in Path(__file__).with_name("cases").glob("[a-z]*.py"))
+
+
 def families():
     """The case files: all, or those that the variable FAMILIES lists with commas."""
     chosen = os.environ.get("FAMILIES")
-    everything = sorted(path.stem for path in Path(__file__).with_name("cases").glob("[a-z]*.py"))
-    return chosen.split(",") if chosen else everything
+    return chosen.split(",") if chosen else all_families()
 
 
 def rows(kind):
