@@ -33,7 +33,7 @@ Headrace has {count} ops. {compiled} of them compile, and {gradients} have a gra
 - **Compiles**: the op can become native code, for {native}.
   Some dtypes, attributes and shapes of such an op still run on its NumPy kernel, as every other op
   does, between the native steps. Ops that leave the graph before it is compiled, such as
-  constants, `Identity` and calls, are not marked.
+  constants, `Shape` and calls, are not marked.
 
 | Group | Dtypes |
 |---|---|
@@ -66,11 +66,11 @@ def dtypes_of(op):
         if attribute.kind in ("type", "list(type)")
     ]
     arguments = (*signature.inputs, *signature.outputs)
-    return "; ".join(attributes) or names({argument.type for argument in arguments})
+    return "; ".join(attributes) or names({argument.type for argument in arguments}) or "none"
 
 
 def compiles(op):
-    return (op.name in support.CORE or op.expansion is not None) and not op.stateful
+    return support.has_lowering(op)
 
 
 def has_gradient(op):
