@@ -14,6 +14,15 @@ from headrace._src.opkit.shapes import merge, product
 from headrace._src.opkit.windows import Ints, Slide
 
 CUDNN_HINT = {"use_cudnn_on_gpu": True}
+# The ops that give each convolution's gradient for its input and for its filter.
+BACKPROPS = {
+    "Conv2D": ("Conv2DBackpropInput", "Conv2DBackpropFilter"),
+    "Conv3D": ("Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+    "DepthwiseConv2dNative": (
+        "DepthwiseConv2dNativeBackpropInput",
+        "DepthwiseConv2dNativeBackpropFilter",
+    ),
+}
 _BLOCK_ELEMENTS = 1 << 20  # Patches are copied out this many elements at a time.
 
 

@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from headrace._src.opkit import Array, Shape, Spec, dtypes, invalid, op, raw, windows
+from headrace._src.opkit import Array, Op, Shape, Spec, dtypes, invalid, op, raw, windows
 from headrace._src.opkit import convolutions as shared
+from headrace._src.opkit.adjoints import call_with
+from headrace._src.opkit.gradients import shape_of
 from headrace._src.opkit.shapes import merge, product
 from headrace._src.opkit.types import FLOATS
 from headrace._src.opkit.windows import AnyPadding, Format2D, Format3D, Ints, Padding, Slide, Window
@@ -115,6 +117,20 @@ def _convolution_shape(x: Spec, weights: Spec, **attrs: Any) -> Shape:
 @DepthwiseConv2dNative.shape
 def _depthwise_shape(x: Spec, weights: Spec, **attrs: Any) -> Shape:
     return shared.output_shape(x.dims(4), weights.dims(4, "the filter"), attrs, is_depthwise=True)
+
+
+def _add_gradients(forward: Op, for_input: str, for_filter: str) -> None:
+    @forward.gradient("input")
+    def input_gradient(grad: Any, like_input: Any, filter: Any, **attrs: Any) -> Any:
+        return call_with(getattr(raw, for_input), attrs, shape_of(like_input), filter, grad)
+
+    @forward.gradient("filter")
+    def filter_gradient(grad: Any, input: Any, like_filter: Any, **attrs: Any) -> Any:
+        return call_with(getattr(raw, for_filter), attrs, input, shape_of(like_filter), grad)
+
+
+for _forward in (Conv2D, Conv3D, DepthwiseConv2dNative):
+    _add_gradients(_forward, *shared.BACKPROPS[_forward.name])
 
 
 def _is_core_form(attrs: dict[str, Any]) -> bool:

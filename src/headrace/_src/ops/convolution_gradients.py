@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimensions, Shape, Spec, Types, dtypes, op, raw, windows
+from headrace._src.opkit import Array, Dimensions, Op, Shape, Spec, Types, dtypes, op, raw, windows
 from headrace._src.opkit import convolutions as shared
+from headrace._src.opkit.adjoints import call_with
+from headrace._src.opkit.gradients import shape_of
 from headrace._src.opkit.shapes import merge_shapes, shape_from
 from headrace._src.opkit.types import FLOATS, INDEX_32
 from headrace._src.opkit.windows import (
@@ -23,6 +25,7 @@ from headrace._src.opkit.windows import (
 )
 
 _MOST_PHASES = 64  # Each is a convolution of its own in the expansion.
+_DEFINED: dict[str, Op] = {}
 
 
 def _input_gradient(shape: Ints, weights: Array, grad: Array, slide: Slide) -> Array:
@@ -254,7 +257,7 @@ def _define(
 
     signature = f"{inputs}, out_backprop: T -> output: T"
     define = op(signature, name=name, T=allowed, reads=reads, widen=True, **more)
-    defined = define(make_kernel(compute))
+    defined = _DEFINED[name] = define(make_kernel(compute))
     defined.check(shared.check_2d if rank == 4 else shared.check_3d)
 
     @defined.shape
@@ -304,3 +307,27 @@ _define("Conv3DBackpropFilterV2", _FILTER_SIZES, _kernel_3d, FLOATS)
 _define(
     "Conv3DBackpropInputV2", "input_sizes: Tshape, filter: T", _kernel_3d, FLOATS, Tshape=INDEX_32
 )
+
+
+def _add_gradients(forward: str, for_input: Op, for_filter: Op) -> None:
+    """The three ops are the partial derivatives of one trilinear form, so they need no others."""
+
+    @for_input.gradient("filter")
+    def filter_of_input(grad: Any, like_filter: Any, out_backprop: Any, **attrs: Any) -> Any:
+        return call_with(for_filter, attrs, grad, shape_of(like_filter), out_backprop)
+
+    @for_input.gradient("out_backprop")
+    def output_of_input(grad: Any, filter: Any, **attrs: Any) -> Any:
+        return call_with(getattr(raw, forward), attrs, grad, filter)
+
+    @for_filter.gradient("input")
+    def input_of_filter(grad: Any, like_input: Any, out_backprop: Any, **attrs: Any) -> Any:
+        return call_with(for_input, attrs, shape_of(like_input), grad, out_backprop)
+
+    @for_filter.gradient("out_backprop")
+    def output_of_filter(grad: Any, input: Any, **attrs: Any) -> Any:
+        return call_with(getattr(raw, forward), attrs, input, grad)
+
+
+for _forward, _names in shared.BACKPROPS.items():
+    _add_gradients(_forward, *map(_DEFINED.__getitem__, _names))

@@ -16,10 +16,12 @@ from headrace._src.opkit import (
     Shape,
     Spec,
     describe,
+    dtypes,
     invalid,
     op,
     raw,
 )
+from headrace._src.opkit.gradients import conjugate, convert, dims_of, shape_of
 from headrace._src.opkit.shapes import broadcast, merge
 from headrace._src.opkit.types import INDICES, INEXACT
 
@@ -187,3 +189,71 @@ def _einsum_expand(inputs: list[Any], *, equation: str) -> Any:
     if contracts:
         return raw.Einsum(operands, equation=core_equation)
     return operands[0] * operands[1] if len(operands) == 2 else operands[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _spelled_out(equation: str, *shapes: Shape) -> tuple[list[str], str]:
+    """The terms and the result, with letters for the ellipsis if it surely does not broadcast."""
+    terms, result = _parse(equation)
+    if "..." not in result or not any("..." in term for term in terms):
+        return [term.replace("...", "") for term in terms], result.replace("...", "")
+    batches: list[Dimensions] = []
+    for term, shape in zip(terms, shapes, strict=True):
+        before, ellipsis, after = term.partition("...")
+        if ellipsis and shape is None:
+            return terms, result
+        batches.append(shape[len(before) : len(shape) - len(after)] if ellipsis and shape else ())
+    if len(batches) == 2:
+        shared = zip(*map(reversed, batches), strict=False)
+        if any(left is None or left != right for left, right in shared):
+            return terms, result
+    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
+    letters = spare[: max(map(len, batches))]
+    pairs = zip(terms, batches, strict=True)
+    terms = [term.replace("...", letters[len(letters) - len(batch) :]) for term, batch in pairs]
+    return terms, result.replace("...", letters)
+
+
+def _sizes(x: Any, term: str, letters: str) -> Any:
+    """The sizes of some of an operand's labelled axes, as a vector."""
+    before, _, after = term.partition("...")
+    axes = [
+        before.index(each) if each in before else after.index(each) - len(after) for each in letters
+    ]
+    if (dims := dims_of(x)) is not None and None not in (known := [dims[axis] for axis in axes]):
+        return np.array(known, np.int32)
+    return convert([shape_of(x)[axis] for axis in axes], dtypes.int32)
+
+
+def _operand_gradient(x: Any, term: str, sources: list[Any], source_terms: list[str]) -> Any:
+    """From the result's gradient and the other operand. A label twice in `term` is a diagonal."""
+    written = ",".join(source_terms)
+    letters = dict.fromkeys(term.replace("...", ""))
+    kept = "".join(each for each in letters if each in written)
+    alone = "".join(each for each in letters if each not in written)
+    if "..." in written:
+        found = Einsum(sources, equation=f"{written}->...{kept}")
+        before, ellipsis, after = term.partition("...")
+        batch = (
+            shape_of(x)[len(before) : -len(after) or None] if ellipsis else np.zeros(0, np.int32)
+        )
+        shape = raw.ConcatV2([batch, _sizes(x, term, kept)], 0)
+        axes, _ = raw.BroadcastGradientArgs(shape, shape_of(found))
+        found, kept = raw.Reshape(raw.Sum(found, axes), shape), ellipsis + kept
+    elif alone:
+        found = Einsum(sources, equation=f"{written}->{kept}")
+    else:
+        return Einsum(sources, equation=f"{written}->{term}")
+    ones = raw.Fill(_sizes(x, term, alone), convert(1, x.dtype))
+    return raw.Reshape(Einsum([found, ones], equation=f"{kept},{alone}->{term}"), shape_of(x))
+
+
+@Einsum.gradient("inputs")
+def _einsum_gradient(grad: Any, inputs: list[Any], *, equation: str) -> list[Any]:
+    terms, result = _spelled_out(equation, *map(dims_of, inputs))
+    if len(inputs) == 1:
+        return [_operand_gradient(inputs[0], terms[0], [grad], [result])]
+    return [
+        _operand_gradient(x, term, [grad, conjugate(other)], [result, other_term])
+        for x, term, other, other_term in zip(inputs, terms, inputs[::-1], terms[::-1], strict=True)
+    ]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from headrace._src.opkit import Array, DType, Shape, Spec, Types, dtypes, op, raw
-from headrace._src.opkit.gradients import conjugate
+from headrace._src.opkit.adjoints import as_dtype, product
+from headrace._src.opkit.gradients import conjugate, dims_of, unbroadcast
 from headrace._src.opkit.shapes import broadcast, merge, merge_shapes
 from headrace._src.opkit.types import NUMBERS
 
@@ -60,6 +61,20 @@ def _matmul_db(grad: Any, a: Any, *, transpose_a: bool, transpose_b: bool) -> An
     if transpose_b:
         return MatMul(grad, conjugate(a), transpose_a=True, transpose_b=transpose_a)
     return MatMul(conjugate(a), grad, transpose_a=not transpose_a)
+
+
+@SparseMatMul.gradient("a")
+def _sparse_da(grad: Any, like_a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+    b = as_dtype(b, grad.dtype)
+    found = _matmul_da(grad, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    return as_dtype(found, like_a.dtype)
+
+
+@SparseMatMul.gradient("b")
+def _sparse_db(grad: Any, a: Any, like_b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+    a = as_dtype(a, grad.dtype)
+    found = _matmul_db(grad, a, transpose_a=transpose_a, transpose_b=transpose_b)
+    return as_dtype(found, like_b.dtype)
 
 
 def _adjoint(x: Array) -> Array:
@@ -118,3 +133,24 @@ def _adjoint_expand(x: Any, y: Any, *, adj_x: bool, adj_y: bool) -> Any:
     if x.dtype.is_complex or not (adj_x or adj_y):
         return None
     return raw.BatchMatMulV2(_swapped(x) if adj_x else x, _swapped(y) if adj_y else y)
+
+
+def _batch_dx(grad: Any, like_x: Any, y: Any, *, adj_x: bool, adj_y: bool) -> Any:
+    y = as_dtype(y, grad.dtype)
+    found = product(y, grad, adj_y, True) if adj_x else product(grad, y, False, not adj_y)
+    return as_dtype(unbroadcast(found, like_x), like_x.dtype)
+
+
+def _batch_dy(grad: Any, x: Any, like_y: Any, *, adj_x: bool, adj_y: bool) -> Any:
+    x, matrix = as_dtype(x, grad.dtype), dims_of(like_y)
+    if matrix is not None and len(matrix) == 2 and all(matrix) and not adj_x:
+        # One matrix serves the whole batch, so one product can sum over it too.
+        inner, columns = matrix[:: -1 if adj_y else 1]
+        x, grad = raw.Reshape(x, [-1, inner]), raw.Reshape(grad, [-1, columns])
+    found = product(grad, x, True, adj_x) if adj_y else product(x, grad, not adj_x, False)
+    return as_dtype(unbroadcast(found, like_y), like_y.dtype)
+
+
+for _each in (BatchMatMul, BatchMatMulV2, BatchMatMulV3):
+    _each.gradient("x")(_batch_dx)
+    _each.gradient("y")(_batch_dy)

@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from headrace._src.opkit import Array, Op, Shape, Spec, Types, dtypes, invalid, op, raw, windows
+from headrace._src.opkit.adjoints import as_dtype, call_with
 from headrace._src.opkit.channels import channel_sums
+from headrace._src.opkit.gradients import dims_of
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.types import FLOATS
 from headrace._src.opkit.windows import Format2D
@@ -84,9 +86,21 @@ def _define_batch_norm(name: str, formats: Any, extra_outputs: int, **types: Typ
         shape, depth = _channels(x.shape, vectors, attrs["data_format"])
         return shape, *[(depth,)] * 4, *[()] * extra_outputs
 
+    def gradient(
+        grad: Any, x: Any, scale: Any, reserve_space_1: Any, reserve_space_2: Any, **attrs: Any
+    ) -> Any:
+        """As in TensorFlow, nothing flows through the statistics, given or returned."""
+        vectors = [
+            as_dtype(each, dtypes.float32) for each in (scale, reserve_space_1, reserve_space_2)
+        ]
+        backward = getattr(raw, name.replace("Norm", "NormGrad"))
+        for_x, for_scale, for_offset, *_ = call_with(backward, attrs, grad, x, *vectors, *unused)
+        return for_x, as_dtype(for_scale, scale.dtype), as_dtype(for_offset, scale.dtype)
+
     defined = _define(f"x: T, {inputs} -> y: T, {outputs}", name, kernel, types)
     defined.shape(shape_rule)
     defined.expand(expansion)
+    defined.gradient("x", "scale", "offset")(gradient)
 
 
 def _define(signature: str, name: str, kernel: Any, types: dict[str, Any]) -> Op:
@@ -106,6 +120,51 @@ def _channels(shape: Shape, vectors: dict[str, Spec], data_format: str) -> tuple
 _define_batch_norm("FusedBatchNorm", Format2D, 0, T=_FLOAT32)
 _define_batch_norm("FusedBatchNormV2", Format2D, 0, T=_NARROW, U=_FLOAT32)
 _define_batch_norm("FusedBatchNormV3", _AnyFormat, 1, T=_NARROW, U=_FLOAT32 | dtypes.bfloat16)
+
+
+def _second_gradient(
+    grad: Any,
+    grad_scale_backprop: Any,
+    grad_offset_backprop: Any,
+    y_backprop: Any,
+    x: Any,
+    scale: Any,
+    reserve_space_1: Any,
+    reserve_space_2: Any,
+    *,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+) -> Any:
+    """When training, the statistics count as the functions of `x` that they were made as."""
+    rank, dtype = len(dims_of(x) or data_format), x.dtype
+    channels = 1 if windows.is_channels_first(data_format) else rank - 1
+    axes = [axis for axis in range(rank) if axis != channels]
+
+    def spread(vector: Any) -> Any:
+        return raw.Reshape(vector, [-1] + [1] * (rank - 1 - channels))
+
+    def mean(values: Any) -> Any:
+        return raw.Mean(values, axes, keep_dims=True)
+
+    grad, first, x = (as_dtype(each, dtypes.float32) for each in (grad, y_backprop, x))
+    centred = x - (mean(x) if is_training else spread(reserve_space_1))
+    variance = mean(centred * centred) if is_training else spread(reserve_space_2)
+    inverse = raw.Rsqrt(variance + epsilon)
+    unit, factor, weight = centred * inverse, spread(scale) * inverse, spread(grad_scale_backprop)
+
+    def projected(values: Any) -> Any:
+        """The Jacobian of `unit`, which is symmetric, over `inverse`."""
+        return values - mean(values) - unit * mean(values * unit) if is_training else values
+
+    for_first = factor * projected(grad) + weight * unit + spread(grad_offset_backprop)
+    overlap, for_unit = grad * projected(first), weight * first
+    if is_training:
+        for_unit -= factor * (grad * mean(first * unit) + first * mean(grad * unit))
+        for_x = inverse * (projected(for_unit) - factor * unit * mean(overlap))
+    else:
+        for_x = inverse * for_unit
+    return as_dtype(for_first, dtype), as_dtype(for_x, dtype), raw.Sum(overlap * inverse, axes)
 
 
 def _define_batch_norm_grad(name: str, formats: Any, spaces: int, **types: Types) -> None:
@@ -144,7 +203,9 @@ def _define_batch_norm_grad(name: str, formats: Any, spaces: int, **types: Types
         shape, depth = _channels(merge_shapes(grad.shape, x.shape), vectors, data_format)
         return shape, (depth,), (depth,), (0,), (0,)
 
-    _define(signature, name, kernel, types).shape(shape_rule)
+    defined = _define(signature, name, kernel, types)
+    defined.shape(shape_rule)
+    defined.gradient("y_backprop", "x", "scale")(_second_gradient)
 
 
 _define_batch_norm_grad("FusedBatchNormGrad", Format2D, 2, T=_FLOAT32)
@@ -211,6 +272,11 @@ def _global_grad_shape(x: Spec, mean: Spec, variance: Spec, scale: Spec, grad: S
     return shape, *[(depth,)] * 4
 
 
+@BatchNormWithGlobalNormalization.gradient("t", "m", "v", "beta", "gamma")
+def _global_gradient(grad: Any, t: Any, m: Any, v: Any, gamma: Any, **attrs: Any) -> Any:
+    return call_with(BatchNormWithGlobalNormalizationGrad, attrs, t, m, v, gamma, grad)
+
+
 def _neighbour_sums(x: Array, radius: int) -> Array:
     sums = x.copy()
     for distance in range(1, min(radius + 1, x.shape[-1])):
@@ -275,3 +341,8 @@ def _lrn_expand(x: Any, *, depth_radius: int, bias: float, alpha: float, beta: f
         return x * raw.Pow(norm, -beta)
     root = raw.Sqrt(norm)
     return x / (root if beta == 0.5 else root * raw.Sqrt(root))
+
+
+@LRN.gradient("input")
+def _lrn_gradient(grad: Any, input: Any, output: Any, **attrs: Any) -> Any:
+    return call_with(LRNGrad, attrs, grad, input, output)

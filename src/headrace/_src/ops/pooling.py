@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, dtypes, invalid, op, pools, raw, windows
+from headrace._src.opkit.adjoints import call_with
+from headrace._src.opkit.gradients import shape_of
 from headrace._src.opkit.types import FLOATS, INDEX_64, REALS
 from headrace._src.opkit.windows import AnyPadding, Format2D, Format3D, Ints, Padding, Window
 
@@ -165,3 +167,35 @@ AvgPool3D.expand(lambda x, **attrs: _in_core_form(AvgPool3D, x, attrs))
 @MaxPoolV2.expand
 def _given_window_expand(x: Any, ksize: Any, strides: Any, **attrs: Any) -> Any:
     return MaxPool(x, ksize=ksize.known_ints(), strides=strides.known_ints(), **attrs)
+
+
+@MaxPool.gradient("input")
+def _max_gradient(grad: Any, input: Any, output: Any, **attrs: Any) -> Any:
+    return call_with(raw.MaxPoolGrad, attrs, input, output, grad)
+
+
+@MaxPoolV2.gradient("input")
+def _given_window_gradient(
+    grad: Any, input: Any, output: Any, ksize: Any, strides: Any, **attrs: Any
+) -> Any:
+    return call_with(raw.MaxPoolGradV2, attrs, input, output, grad, ksize, strides)
+
+
+@MaxPool3D.gradient("input")
+def _max_3d_gradient(grad: Any, input: Any, output: Any, **attrs: Any) -> Any:
+    return call_with(raw.MaxPool3DGrad, attrs, input, output, grad)
+
+
+@MaxPoolWithArgmax.gradient("input")
+def _argmax_gradient(grad: Any, input: Any, argmax: Any, **attrs: Any) -> Any:
+    return call_with(raw.MaxPoolGradWithArgmax, attrs, input, grad, argmax)
+
+
+@AvgPool.gradient("value")
+def _average_gradient(grad: Any, like_value: Any, **attrs: Any) -> Any:
+    return call_with(raw.AvgPoolGrad, attrs, shape_of(like_value), grad)
+
+
+@AvgPool3D.gradient("input")
+def _average_3d_gradient(grad: Any, like_input: Any, **attrs: Any) -> Any:
+    return call_with(raw.AvgPool3DGrad, attrs, shape_of(like_input), grad)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Op, Shape, Spec, dtypes, invalid, op, pools, windows
+from headrace._src.opkit import Array, Op, Shape, Spec, dtypes, invalid, op, pools, raw, windows
+from headrace._src.opkit.adjoints import as_dtype, call_with
+from headrace._src.opkit.gradients import filled_like
 from headrace._src.opkit.shapes import merge_shapes, shape_from
 from headrace._src.opkit.types import FLOATS, INDICES, REALS
 from headrace._src.opkit.windows import AnyPadding, Format2D, Format3D, Ints, Padding, Window
@@ -118,7 +120,7 @@ def _second_gradient_shape(x: Spec, y: Spec, grad: Spec, **attrs: Any) -> Shape:
     return _check_forward(x, y, attrs)
 
 
-def _with_window_as_inputs(first: Op, is_like_input: bool, **options: Any) -> None:
+def _with_window_as_inputs(first: Op, is_like_input: bool, **options: Any) -> Op:
     @op(_V2_SIGNATURE, name=f"{first.name}V2", reads=["ksize", "strides"], **options)
     def second(
         x: Array,
@@ -139,9 +141,11 @@ def _with_window_as_inputs(first: Op, is_like_input: bool, **options: Any) -> No
             return first.shape_rule(x, y, grad, **complete)
         return (x if is_like_input else y).dims(4)
 
+    return second
 
-_with_window_as_inputs(MaxPoolGrad, True, T=_MAX_TYPES, widen=True)
-_with_window_as_inputs(MaxPoolGradGrad, False, T=REALS)
+
+MaxPoolGradV2 = _with_window_as_inputs(MaxPoolGrad, True, T=_MAX_TYPES, widen=True)
+MaxPoolGradGradV2 = _with_window_as_inputs(MaxPoolGradGrad, False, T=REALS)
 
 
 def _positions_in_batch(shape: Ints, argmax: Array, include_batch: bool) -> Array:
@@ -243,3 +247,35 @@ for _each in (MaxPoolGrad, MaxPoolGradGrad, AvgPoolGrad):
     _each.check(pools.check_2d)
 MaxPoolGradWithArgmax.check(pools.check_2d)
 MaxPoolGradGradWithArgmax.check(pools.check_2d)
+
+
+def _add_transpose(defined: Op, transpose: Op) -> None:
+    """Each of these ops is linear in `grad`, and constant nearly everywhere in the other two."""
+    defined.gradient("orig_input")(lambda grad, like_orig_input: filled_like(like_orig_input, 0))
+    defined.gradient("orig_output")(lambda grad, like_orig_output: filled_like(like_orig_output, 0))
+
+    def with_attributes(upstream: Any, orig_input: Any, orig_output: Any, **attrs: Any) -> Any:
+        x, y = as_dtype(orig_input, upstream.dtype), as_dtype(orig_output, upstream.dtype)
+        if attrs["padding"] == "EXPLICIT":  # MaxPoolGradGrad has none. A NaN matches no maximum.
+            amounts, attrs["padding"] = windows.pairs(attrs["explicit_paddings"]), "VALID"
+            x, upstream = raw.PadV2(x, amounts, np.nan), raw.Pad(upstream, amounts)
+        return call_with(transpose, attrs, x, y, upstream)
+
+    def with_inputs(
+        upstream: Any, orig_input: Any, orig_output: Any, ksize: Any, strides: Any, **attrs: Any
+    ) -> Any:
+        return call_with(transpose, attrs, orig_input, orig_output, upstream, ksize, strides)
+
+    defined.gradient("grad")(with_inputs if defined.reads else with_attributes)
+
+
+for _pair in (
+    (MaxPoolGrad, MaxPoolGradGrad),
+    (MaxPool3DGrad, MaxPool3DGradGrad),
+    (MaxPoolGradV2, MaxPoolGradGradV2),
+):
+    _add_transpose(*_pair)
+    _add_transpose(*reversed(_pair))
+
+AvgPoolGrad.gradient("grad")(lambda upstream, **attrs: call_with(raw.AvgPool, attrs, upstream))
+AvgPool3DGrad.gradient("grad")(lambda upstream, **attrs: call_with(raw.AvgPool3D, attrs, upstream))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, describe, invalid, op, raw
+from headrace._src.opkit.gradients import filled_like, unbroadcast
 from headrace._src.opkit.shapes import broadcast, merge
 from headrace._src.opkit.types import FLOATS, INDEX_64
 
@@ -56,6 +57,20 @@ def _softmax_expand(logits: Any) -> Any:
 def _log_softmax_expand(logits: Any) -> Any:
     shifted, _, totals = _traced_parts(logits)
     return shifted - raw.Log(totals)
+
+
+def _last_sums(x: Any) -> Any:
+    return raw.Sum(x, -1, keep_dims=True)
+
+
+@Softmax.gradient("logits")
+def _softmax_gradient(grad: Any, softmax: Any) -> Any:
+    return (grad - _last_sums(grad * softmax)) * softmax
+
+
+@LogSoftmax.gradient("logits")
+def _log_softmax_gradient(grad: Any, result: Any) -> Any:
+    return grad - _last_sums(grad) * raw.Exp(result)
 
 
 @op("features: T, labels: T -> loss: T, backprop: T", T=FLOATS, widen=True)
@@ -117,6 +132,24 @@ def _sparse_cross_entropy_expand(logits: Any, labels: Any) -> Any:
     return loss, powers / totals - raw.Cast(is_chosen, DstT=logits.dtype)
 
 
+@SoftmaxCrossEntropyWithLogits.gradient("features", takes_none=True)
+@SparseSoftmaxCrossEntropyWithLogits.gradient("features", takes_none=True)
+def _logits_gradient(grad: Any, grad_backprop: Any, features: Any, backprop: Any) -> Any:
+    """As in TensorFlow, each row of labels is taken to sum to one."""
+    direct = None if grad is None else raw.ExpandDims(grad, -1) * backprop
+    if grad_backprop is not None:
+        curvature = _softmax_gradient(grad_backprop, Softmax(features))
+        direct = curvature if direct is None else direct + curvature
+    return unbroadcast(direct, features)
+
+
+@SoftmaxCrossEntropyWithLogits.gradient("labels")
+def _labels_gradient(grad: Any, features: Any, like_labels: Any, like_backprop: Any) -> Any:
+    """As in TensorFlow, nothing reaches the labels through the second output."""
+    logits = features + filled_like(like_backprop, 0)
+    return unbroadcast(raw.ExpandDims(-grad, -1) * LogSoftmax(logits), like_labels)
+
+
 @op("t: T -> output: T", T=FLOATS, widen=True)
 def L2Loss(x: Array) -> Array:
     """Half the sum of the squares."""
@@ -125,3 +158,6 @@ def L2Loss(x: Array) -> Array:
 
 L2Loss.shape(lambda x: ())
 L2Loss.expand(lambda x: raw.Sum(x * x, [*range(x.rank)]) * 0.5)
+
+
+L2Loss.gradient("t")(lambda grad, t: t * grad)
