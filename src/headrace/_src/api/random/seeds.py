@@ -1,0 +1,40 @@
+"""How the global seed and an op's own seed become the op's pair of seed attributes."""
+
+import operator
+import random
+from typing import Any
+
+from headrace._src.core import eager
+from headrace._src.core.handlers import current_trace
+
+_LARGEST = 2**31 - 1
+_STAND_IN = 87654321  # For the global seed, when only the op has one.
+
+
+class _Global:
+    seed: int | None = None
+    op_seeds = random.Random()  # For eager ops that have none of their own.
+
+
+def set_seed(seed: Any) -> None:
+    """Set the global seed, or clear it with None, and start every seeded stream afresh."""
+    _Global.seed = None if seed is None else operator.index(seed)
+    _Global.op_seeds = random.Random(_Global.seed)
+    eager.resources.reset_nodes()
+
+
+def get_seed(op_seed: Any) -> tuple[int, int] | tuple[None, None]:
+    """The pair of seeds for an op that is given this one."""
+    first = _Global.seed
+    if op_seed is None:
+        if first is None:
+            return None, None
+        trace = current_trace()
+        op_seed = _Global.op_seeds.randint(0, _LARGEST) if trace is None else next(trace.seeds)
+    pair = (_STAND_IN if first is None else first) % _LARGEST, operator.index(op_seed) % _LARGEST
+    return (0, _LARGEST) if pair == (0, 0) else pair  # To the op, two zeros mean no seed.
+
+
+def seed_attrs(op_seed: Any) -> dict[str, Any]:
+    first, second = get_seed(op_seed)
+    return {} if first is None else {"seed": first, "seed2": second}
