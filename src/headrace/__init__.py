@@ -20,5 +20,5 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "model.loading": "load",
         "state.variable": "Variable VariableAggregation VariableSynchronization",
     },
-    submodules="errors nest train",
+    submodules="errors linalg nn nest train",
 )
