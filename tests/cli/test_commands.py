@@ -40,6 +40,7 @@ def saved(tmp_path_factory):
         "scaled": (lambda x: {"y": x * module.scale}, tf.TensorSpec([None, 2], name="x")),
         "words": (lambda: {"text": tf.io.read_file(module.words)},),
         "split": (lambda x: {"y": tf.strings.split(x)}, tf.TensorSpec([None], "string", "x")),
+        "sparse": (lambda x: {"y": tf.sparse.from_dense(x)}, tf.TensorSpec([3], name="x")),
     }
     signatures = {
         key: tf.function(function).get_concrete_function(*specs)
@@ -69,7 +70,7 @@ def test_inspect_a_saved_model(command, saved):
     undecided = command("inspect", saved)
     assert undecided.status == 0 and "(x) -> (y)" in undecided.out
     assert "several signatures" in undecided.out
-    command("inspect", saved, "--signature", "other").refuses("scaled, split, words")
+    command("inspect", saved, "--signature", "other").refuses("scaled, sparse, split, words")
     command("inspect", saved, "--tags", "gpu").refuses("serve")
 
 
@@ -125,6 +126,9 @@ def test_run_a_signature(command, saved):
     assert command(*run, "words").json == {"text": "hello"}
     ragged = command(*run, "split", "--input", "[a b,c]").json
     assert ragged == {"y/flat_values": ["a", "b", "c"], "y/row_splits_0": [0, 2, 3]}
+    sparse = command(*run, "sparse", "--input", "[0,5,0]").json
+    assert sparse == {"y/indices": [[1]], "y/values": [5], "y/dense_shape": [3]}
+    assert "y  sparse float32[" in command("inspect", saved, "--signature", "sparse").out
 
 
 @pytest.mark.parametrize(
