@@ -71,10 +71,12 @@ def extremes(*shape):
 
 @dataclasses.dataclass(frozen=True)
 class Gradient:
-    """How the check of a row's gradient departs from the usual. The first three are reasons.
+    """How the check of a row's gradient departs from the usual. A string is a reason.
 
     not_derivative:        by definition it is not the derivative, so no finite differences.
     not_second_derivative: the same, for the gradient of the gradient alone.
+    not_complex_derivative: the same, for complex numbers alone.
+    unchecked:             the row has no gradient to speak of.
     unlike_tensorflow:     TensorFlow's is wrong here, so only finite differences judge ours.
     objective:             `objective(tf, *outputs)` gives the tensors to differentiate, where the
                            outputs are not unique. `tf` is TensorFlow or Headrace.
@@ -83,6 +85,8 @@ class Gradient:
 
     not_derivative: str = ""
     not_second_derivative: str = ""
+    not_complex_derivative: str = ""
+    unchecked: str = ""
     unlike_tensorflow: str = ""
     objective: Callable | None = None
     along: Callable | None = None

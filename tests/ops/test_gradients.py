@@ -18,6 +18,7 @@ ROWS = [
     (name, case)
     for name, case in table.rows(table.Case)
     if case.op.gradient_rules and not case.op.stateful and not case.op.takes_functions
+    if not case.gradient.unchecked
 ]
 NAMES = sorted(
     name
@@ -66,15 +67,16 @@ def test_traced_gradient_is_the_eager_one(case):
         assert_same(case, problem.traced(lambda shape: shape), eager)
         if number:  # What is known of shapes does not depend on the dtype.
             continue
-        assert_same(case, problem.traced(lambda shape: [None] * len(shape)), eager)
+        # IndexedSlices need a known axis, so here a gather may give the same thing dense.
+        eager = densified(eager)
+        assert_same(case, densified(problem.traced(lambda shape: [None] * len(shape))), eager)
         try:
             blind = problem.traced(lambda shape: None, reads_are_constant=False)
         except ValueError as error:
             if "must be known" not in str(error):  # How a rule says that it needs more.
                 raise
         else:
-            # IndexedSlices need a known axis, so here a gather may give the same thing dense.
-            assert_same(case, densified(blind), densified(eager))
+            assert_same(case, densified(blind), eager)
 
 
 def densified(gradients):
@@ -83,17 +85,21 @@ def densified(gradients):
 
 @functools.cache
 def first_order(case):
-    found = [] if case.gradient.not_derivative else [x.first_order() for x, _, _ in answered(case)]
-    return list(filter(None, found))
+    """(problem, its slopes) wherever the gradient should be the derivative, and there is one."""
+    if case.gradient.not_derivative:
+        return []
+    chosen = [problem for problem, _, _ in answered(case)]
+    if case.gradient.not_complex_derivative:
+        chosen = [x for x in chosen if all(each.dtype.kind != "c" for each in x.sources)]
+    return [(problem, slopes) for problem in chosen if (slopes := problem.first_order())]
 
 
 @each_row
 def test_gradient_is_the_derivative(case):
-    for by_gradient, by_differences, allowed in first_order(case):
+    for problem, (by_gradient, by_differences, allowed) in first_order(case):
         assert by_gradient == pytest.approx(by_differences, abs=allowed)
-    if not first_order(case) or case.gradient.not_second_derivative:
-        return
-    for problem, _, _ in answered(case):
+        if case.gradient.not_second_derivative:
+            continue
         try:
             slopes = problem.second_order()
         except NoGradientError:  # The last test says which ops may lack one.

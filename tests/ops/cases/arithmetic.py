@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import FLOATS, INEXACT, INTEGERS, REALS, SIGNED, WIDE_FLOATS
-from tests.ops.table import Case, Rejects, extremes, rand, values
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 TOTAL = [
     *("Add", "AddV2", "Sub", "Mul", "RealDiv"),
@@ -11,6 +11,7 @@ TOTAL = [
 GUARDED = ["DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py"]
 DIVISIONS = ["Div", "FloorDiv", "TruncateDiv", "FloorMod", "Mod", "TruncateMod"]
 NUMERATORS, DIVISORS = values([[-7], [-6], [0], [5], [7]]), values([-3, -1, 2, 7])
+CROSSED = Gradient(not_derivative="where the bounds cross, the upper one has a share all the same")
 
 
 def accumulated(tf, inputs, shape):
@@ -41,8 +42,8 @@ CASES = [
     Case("Pow", rand(2, 3, low=0.5), rand(3), only=INEXACT),
     Case("Pow", extremes(10, 1), extremes(10), only=FLOATS),
     Case("Pow", values([[-3], [0], [11]]), values([0, 1, 5, 30]), only=SIGNED),
-    *(Case("Pow", rand(5), values(exponent)) for exponent in (2, 3)),
-    *(Case("Pow", extremes(10), values(each), only=FLOATS) for each in (-1, 0, 0.5, 2, 3)),
+    *(Case("Pow", rand(5), values(exponent)) for exponent in (1, 2, 3)),
+    *(Case("Pow", extremes(10), values(each), only=FLOATS) for each in (-1, 0, 0.5, 1, 2, 3)),
     Case("Pow", rand(), values([[2]])),
     Rejects("Pow", np.int32([1, 2]), np.int32([2, -1]), match="negative"),
     *(Case("AddN", [rand(2, 3)] * count) for count in (1, 2, 5)),
@@ -51,8 +52,10 @@ CASES = [
     Rejects("AddN", [rand(1), rand()], match="equal"),
     Case("AccumulateNV2", [rand(2, 3)] * 3, shape=(None, 3), oracle=accumulated),
     Case("ClipByValue", rand(3, 4), values(0), values(2)),
-    Case("ClipByValue", rand(3, 4), rand(3, 4), rand(3, 4)),
-    Case("ClipByValue", rand(), rand(), rand()),
+    Case("ClipByValue", rand(3, 4), rand(3, 4, high=-1), rand(3, 4, low=1)),
+    Case("ClipByValue", values([-1, 0, 1, 2, 3]), values(0), values(2), only=REALS),
+    Case("ClipByValue", rand(3, 4), rand(3, 4), rand(3, 4), gradient=CROSSED),
+    Case("ClipByValue", rand(), rand(), rand(), gradient=CROSSED),
     Case("ClipByValue", rand(0), values(0), rand(0)),
     Case("ClipByValue", extremes(60), extremes(60), extremes(60), only=REALS),
     Case("ClipByValue", rand(4), values(np.nan), rand(4), only=[dtypes.float32]),
@@ -62,3 +65,7 @@ CASES = [
     Rejects("Cross", rand(2), rand(2), match="must be 3"),
     Rejects("Cross", rand(2, 3), rand(3), match="equal"),
 ]
+
+for case in CASES:
+    if case.name in ("SquaredDifference", *GUARDED[1:]):
+        case.gradient = Gradient(not_complex_derivative="TensorFlow's rule is the one for reals")

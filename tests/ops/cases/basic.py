@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import NUMBERS
-from tests.ops.table import Case, Rejects, Scenario, rand, values
+from tests.ops.table import Case, Gradient, Rejects, Scenario, rand, values
 
 
 def placeholders(tf):
@@ -47,9 +47,9 @@ CASES = [
         for name in ("Identity", "StopGradient", "Snapshot", "GuaranteeConst")
         for shape in ((), (2, 3), (0, 2))
     ),
-    Case("DebugGradientIdentity", rand(3)),
+    Case("DebugGradientIdentity", rand(3), gradient=Gradient(unlike_tensorflow="it needs a graph")),
     Case("DeepCopy", rand(2, 3), only=NUMBERS),
-    Case("PreventGradient", rand(3), message="no"),
+    Case("PreventGradient", rand(3), message="no", gradient=Gradient(not_derivative="refused")),
     Case("IdentityN", [np.float32([1, 2]), np.array([b"a"], object)]),
     Case("EnsureShape", rand(2, 3), shape=(None, 3)),
     Rejects("EnsureShape", rand(2, 3), shape=(None, 4), match="shapes must be equal"),

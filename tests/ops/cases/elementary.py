@@ -1,5 +1,5 @@
 from headrace._src.opkit.types import COMPLEX, FLOATS, REALS
-from tests.ops.table import Case, Rejects, extremes, rand, values
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 FUNCTIONS = [
     *("Neg", "Abs", "Square", "Sqrt", "Rsqrt", "Reciprocal", "Inv", "Sigmoid", "Sign"),
@@ -17,6 +17,10 @@ CASES = [
     Case("Sign", values([0, 2j]), only=COMPLEX),
     *(Case(name, rand(3, 4), rand(3, 4)) for name in DERIVATIVES),
     *(Case(name, extremes(80), extremes(80), only=FLOATS) for name in DERIVATIVES),
-    Case("TanhGrad", rand(1, 2), rand(2)),
+    Case("TanhGrad", rand(1, 2), rand(2), gradient=Gradient(unlike_tensorflow="its shape is wrong")),
     Rejects("TanhGrad", rand(2), rand(), match="sizes"),
 ]
+
+for case in CASES:
+    if case.name == "Sign":
+        case.gradient = Gradient(not_complex_derivative="it is zero by definition")

@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import INEXACT, SIGNED
-from tests.ops.table import Case, Rejects, extremes, rand
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand
 
 ONE = [dtypes.float32]
 

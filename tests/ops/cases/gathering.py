@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import FLOATS, INTEGERS
-from tests.ops.table import Case, Rejects, extremes, rand, values
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 ONE = [dtypes.float32]
 IGNORE = {"bad_indices_policy": "IGNORE", "only": ONE}
@@ -10,6 +10,7 @@ INPLACE = [dtypes.float32, dtypes.int32, dtypes.complex64]
 MANY = np.arange(40, dtype=np.int32) % 3
 NONE = np.zeros((0, 1), np.int32)
 NANS = values([np.nan, 1, 2, np.nan]), [[0], [1], [1], [3]], values([5, np.nan, 0, np.nan])
+OVERWRITTEN = Gradient(not_derivative="an update that a later one overwrites has a gradient too")
 
 CASES = [
     Case("Gather", rand(3, 2), [[2, 0], [2, 1]]),
@@ -64,7 +65,7 @@ CASES = [
     Rejects("ScatterNd", [[0]], rand(2), [4], match="updates"),
     Rejects("ScatterNd", [0], rand(1), [4], match="rank 2"),
     Rejects("ScatterNd", [[0]], rand(1), [0], match="empty"),
-    Case("TensorScatterUpdate", rand(4, 2), [[1], [3], [1]], rand(3, 2)),
+    Case("TensorScatterUpdate", rand(4, 2), [[1], [3], [1]], rand(3, 2), gradient=OVERWRITTEN),
     Case("TensorScatterUpdate", rand(2, 3), np.int64([[1, 2]]), rand(1), only=ONE),
     Case("TensorScatterUpdate", rand(4), [[5], [0]], rand(2), **IGNORE),
     Case("TensorScatterUpdate", rand(4), NONE, rand(0), only=ONE),
@@ -80,7 +81,7 @@ CASES = [
     Case("TensorScatterMax", rand(4, 2), [[1], [3], [1]], rand(3, 2)),
     Case("TensorScatterMax", *NANS, only=FLOATS),
     Case("ScatterNdNonAliasingAdd", rand(4, 2), [[1], [3], [1]], rand(3, 2)),
-    Case("ScatterNdNonAliasingAdd", rand(4, 2), [3], rand(1, 2), only=ONE),
+    Case("ScatterNdNonAliasingAdd", rand(4, 2), [3], rand(1, 2), only=ONE, gradient=Gradient(unlike_tensorflow="its shape is wrong")),
     Rejects(
         "ScatterNdNonAliasingAdd",
         rand(4),

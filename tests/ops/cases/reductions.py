@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import FLOATS, INTEGERS, REALS
-from tests.ops.table import Case, Rejects, extremes, rand, values
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 NAMES = ["Sum", "Prod", "Max", "Min", "Mean", "EuclideanNorm", "All", "Any"]
 POSITIONS = ["ArgMax", "ArgMin"]
@@ -40,3 +40,5 @@ def reducing(name):  # The Python wrappers rename `reduction_indices`.
 for case in CASES:
     if case.name in NAMES:
         case.oracle = reducing(case.name)
+    if case.name == "EuclideanNorm":
+        case.gradient = Gradient(not_complex_derivative="TensorFlow's rule is the one for reals")

@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import ANY, QUANTIZED
-from tests.ops.table import Case, Rejects, rand
+from tests.ops.table import Case, Gradient, Rejects, rand
 
 ONE = [dtypes.float32]
 PLAIN = ANY - QUANTIZED
@@ -61,6 +61,6 @@ CASES = [
     Case(
         "TensorStridedSliceUpdate", rand(4), [1], [2], [1], rand(), shrink_axis_mask=1, only=PLAIN
     ),
-    Case("TensorStridedSliceUpdate", rand(4), [1], [1], [1], rand(3), only=ONE),
+    Case("TensorStridedSliceUpdate", rand(4), [1], [1], [1], rand(3), only=ONE, gradient=Gradient(unchecked="the value does not broadcast to the empty slice")),
     Rejects("TensorStridedSliceUpdate", rand(4), [0], [2], [1], rand(3), match="broadcast"),
 ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace._src.opkit import Array, Op, Shape, Spec, Types, dtypes, op, raw, windows
 from headrace._src.opkit.channels import channel_sums
+from headrace._src.opkit.gradients import add_gradients, aligned, broadcast_like, filled_like
 from headrace._src.opkit.shapes import merge, merge_shapes, same_as_first
 from headrace._src.opkit.types import FLOATS, NUMBERS, REALS
 from headrace._src.opkit.windows import Format2D
@@ -147,6 +148,46 @@ def _softsign_grad_expand(grad: Any, x: Any) -> Any:
     return grad / (divisor * divisor)
 
 
+def _softplus_bend(grad: Any, gradients: Any, features: Any) -> Any:
+    return grad * gradients * raw.Sigmoid(features) * raw.Sigmoid(-features)
+
+
+def _softsign_bend(grad: Any, gradients: Any, features: Any) -> Any:
+    return grad * gradients * raw.Sign(features) * -2 / (raw.Abs(features) + 1) ** 3
+
+
+# Where the result tells as much as the input, a rule names it: the next op keeps it anyway.
+add_gradients(
+    "features",
+    Relu=lambda grad, result: ReluGrad(grad, result),
+    Relu6=lambda grad, result: Relu6Grad(grad, result),
+    LeakyRelu=lambda grad, features, *, alpha: LeakyReluGrad(grad, features, alpha=alpha),
+    Elu=lambda grad, result: EluGrad(grad, result),
+    Selu=lambda grad, result: SeluGrad(grad, result),
+    Softplus=lambda grad, features: grad * raw.Sigmoid(features),
+    Softsign=lambda grad, features: SoftsignGrad(grad, features),
+    ReluGrad=lambda grad: filled_like(grad, 0),
+    Relu6Grad=lambda grad: filled_like(grad, 0),
+    LeakyReluGrad=lambda grad: filled_like(grad, 0),
+    SoftplusGrad=_softplus_bend,
+    SoftsignGrad=_softsign_bend,
+)
+add_gradients(
+    "gradients",
+    ReluGrad=lambda grad, features: ReluGrad(grad, features),
+    Relu6Grad=lambda grad, features: Relu6Grad(grad, features),
+    LeakyReluGrad=lambda grad, features, *, alpha: LeakyReluGrad(grad, features, alpha=alpha),
+    EluGrad=lambda grad, outputs: EluGrad(grad, outputs),
+    SeluGrad=lambda grad, outputs: SeluGrad(grad, outputs),
+    SoftplusGrad=lambda grad, features: SoftplusGrad(grad, features),
+    SoftsignGrad=lambda grad, features: SoftsignGrad(grad, features),
+)
+for _op in (EluGrad, SeluGrad):
+    _op.gradient("outputs")(
+        lambda grad, gradients, outputs: raw.SelectV2(outputs < 0, grad * gradients, 0)
+    )
+
+
 @op("value: T, bias: T -> output: T", T=NUMBERS)
 def BiasAdd(x: Any, bias: Any, *, data_format: Format2D = "NHWC") -> Any:
     """Add one number to each channel."""
@@ -189,3 +230,15 @@ def _bias_grad_shape(grad: Spec, *, data_format: str) -> Shape:
 @BiasAddGrad.expand
 def _bias_grad_expand(grad: Any, *, data_format: str) -> Any:
     return raw.Sum(windows.channels_last(grad, data_format), [*range(grad.rank - 1)])
+
+
+add_gradients("value", BiasAdd=lambda grad: grad, BiasAddV1=lambda grad: grad)
+BiasAdd.gradient("bias")(lambda grad, *, data_format: BiasAddGrad(grad, data_format=data_format))
+BiasAddV1.gradient("bias")(lambda grad: BiasAddGrad(grad))
+
+
+@BiasAddGrad.gradient("out_backprop")
+def _channel_sums_gradient(grad: Any, like_out_backprop: Any, *, data_format: str) -> Any:
+    if data_format == "NCHW":
+        grad = aligned(grad[None], like_out_backprop)
+    return broadcast_like(grad, like_out_backprop)

@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.base.errors import failed_precondition
 from headrace._src.opkit import Array, Shape, Spec, describe, dtypes, invalid, op, raw, variants
 from headrace._src.opkit.elementwise import binary, for_floats
-from headrace._src.opkit.gradients import conjugate, unbroadcast
+from headrace._src.opkit.gradients import add_gradients, conjugate, no_gradients, unbroadcast
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import (
@@ -50,6 +50,25 @@ binary(
 )
 
 
+def _share_between(name: str, first_wins: Callable[[Any, Any], Any]) -> None:
+    """The first input takes all of the gradient at a tie, and the second at a NaN."""
+    defined = getattr(raw, name)
+    defined.gradient("x")(
+        lambda grad, x, y: unbroadcast(raw.SelectV2(first_wins(x, y), grad, 0), x)
+    )
+    defined.gradient("y")(
+        lambda grad, x, y: unbroadcast(raw.SelectV2(first_wins(x, y), 0, grad), y)
+    )
+
+
+_share_between("Maximum", operator.ge)
+_share_between("Minimum", operator.le)
+add_gradients("y", Atan2=lambda grad, y, x: unbroadcast(grad / (x * x + y * y) * x, y))
+add_gradients("x", Atan2=lambda grad, y, x: -unbroadcast(grad / (x * x + y * y) * y, x))
+add_gradients("x1", NextAfter=lambda grad, like_x1: unbroadcast(grad, like_x1))
+add_gradients("x2", NextAfter=lambda grad, like_x2: unbroadcast(grad * 0, like_x2))
+
+
 def _squared_difference(x: Array, y: Array) -> Array:
     difference = x - y
     difference *= difference.conj() if x.dtype.kind == "c" else difference
@@ -61,6 +80,8 @@ def _squared_difference_expand(x: Any, y: Any) -> Any:
 
 
 binary("SquaredDifference", _squared_difference, NUMBERS, expand=_squared_difference_expand)
+add_gradients("x", SquaredDifference=lambda grad, x, y: unbroadcast(grad * 2 * (x - y), x))
+add_gradients("y", SquaredDifference=lambda grad, x, y: unbroadcast(grad * 2 * (y - x), y))
 
 
 def _division(integers: Callable[..., Any], others: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,6 +126,13 @@ binary("FloorMod", _division(np.remainder, _floor_remainder), REALS)
 binary("Mod", _division(np.fmod, np.fmod), REALS)
 binary("TruncateMod", _division(np.fmod, np.fmod), REALS)
 
+no_gradients("FloorDiv TruncateDiv")
+for _op in (raw.RealDiv, raw.Div):
+    _op.gradient("x")(lambda grad, y, like_x: unbroadcast(grad / conjugate(y), like_x))
+    _op.gradient("y")(lambda grad, y, result: -unbroadcast(grad * conjugate(result / y), y))
+add_gradients("x", FloorMod=lambda grad, like_x: unbroadcast(grad, like_x))
+add_gradients("y", FloorMod=lambda grad, x, y: -unbroadcast(grad * (x // y), y))
+
 
 def _zero_where_zero(
     name: str, position: int, formula: Callable[..., Any], traced: Callable[..., Any] | None = None
@@ -127,11 +155,35 @@ _zero_where_zero("Xlogy", 0, lambda x, y: x * np.log(y), lambda x, y: x * raw.Lo
 _zero_where_zero("Xlog1py", 0, lambda x, y: x * np.log1p(y), lambda x, y: x * raw.Log1p(y))
 
 
+def _numerator_gradient(grad: Any, x: Any, y: Any) -> Any:
+    """Zero where x is, as in TensorFlow, though the slope there is 1 / y."""
+    return unbroadcast(grad * raw.Xdivy(raw.Cast(raw.NotEqual(x, 0), DstT=x.dtype), y), x)
+
+
+# As in TensorFlow, only the first of these conjugates complex numbers.
+add_gradients(
+    "x",
+    DivNoNan=lambda grad, y, like_x: unbroadcast(raw.DivNoNan(grad, conjugate(y)), like_x),
+    MulNoNan=lambda grad, y, like_x: unbroadcast(raw.MulNoNan(grad, y), like_x),
+    Xdivy=_numerator_gradient,
+    Xlogy=lambda grad, y, like_x: unbroadcast(grad * raw.Log(y), like_x),
+    Xlog1py=lambda grad, y, like_x: unbroadcast(grad * raw.Log1p(y), like_x),
+)
+add_gradients(
+    "y",
+    DivNoNan=lambda grad, y, result: -unbroadcast(grad * conjugate(raw.DivNoNan(result, y)), y),
+    MulNoNan=lambda grad, x, like_y: unbroadcast(raw.MulNoNan(x, grad), like_y),
+    Xdivy=lambda grad, x, y: -unbroadcast(grad * raw.Xdivy(x, y * y), y),
+    Xlogy=lambda grad, x, y: unbroadcast(grad * raw.Xdivy(x, y), y),
+    Xlog1py=lambda grad, x, y: unbroadcast(grad * raw.Xdivy(x, y + 1), y),
+)
+
+
 def _by_multiplying(x: Any, exponent: Array | None) -> Any:
-    """A square or a cube, which costs far less than a general power; else None."""
-    if exponent is None or exponent.ndim or exponent.item() not in (2, 3):
+    """A power up to a cube, which costs far less than a general one; else None."""
+    if exponent is None or exponent.ndim or exponent.item() not in (1, 2, 3):
         return None
-    return x * x if exponent.item() == 2 else x * x * x
+    return x if exponent.item() == 1 else x * x if exponent.item() == 2 else x * x * x
 
 
 def _power(x: Array, y: Array) -> Array:
@@ -145,7 +197,20 @@ def _power(x: Array, y: Array) -> Array:
     return np.power(x, y)
 
 
-binary("Pow", _power, INEXACT | SIGNED, expand=lambda x, y: _by_multiplying(x, y.constant))
+Pow = binary("Pow", _power, INEXACT | SIGNED, expand=lambda x, y: _by_multiplying(x, y.constant))
+
+
+@Pow.gradient("x")
+def _base_gradient(grad: Any, x: Any, y: Any) -> Any:
+    return unbroadcast(grad * conjugate(y * x ** (y - 1)), x)
+
+
+@Pow.gradient("y")
+def _exponent_gradient(grad: Any, x: Any, result: Any, like_y: Any) -> Any:
+    """Zero where the base has no logarithm."""
+    has_logarithm = raw.NotEqual(x, 0) if x.dtype.is_complex else x > 0
+    logarithm = raw.Log(raw.SelectV2(has_logarithm, x, 1))
+    return unbroadcast(grad * conjugate(result * logarithm), like_y)
 
 
 @op("inputs: N * T -> sum: T", T=NUMBERS | dtypes.variant, widen=True)
@@ -215,6 +280,21 @@ def _clip_expand(x: Any, low: Any, high: Any) -> Any:
     return raw.Maximum(raw.Minimum(x, high), low)
 
 
+@ClipByValue.gradient("t")
+def _clip_gradient(grad: Any, t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
+    return raw.SelectV2((t < clip_value_min) | (t > clip_value_max), 0, grad)
+
+
+@ClipByValue.gradient("clip_value_min")
+def _lower_bound_gradient(grad: Any, t: Any, clip_value_min: Any) -> Any:
+    return unbroadcast(raw.SelectV2(t < clip_value_min, grad, 0), clip_value_min)
+
+
+@ClipByValue.gradient("clip_value_max")
+def _upper_bound_gradient(grad: Any, t: Any, clip_value_max: Any) -> Any:
+    return unbroadcast(raw.SelectV2(t > clip_value_max, grad, 0), clip_value_max)
+
+
 @op("a: T, b: T -> product: T", T=REALS, widen=True)
 def Cross(a: Array, b: Array) -> Array:
     """Cross products of the 3-vectors on the last axis."""
@@ -228,3 +308,7 @@ def _cross_shape(a: Spec, b: Spec) -> Shape:
     if shape is not None and shape[-1] not in (None, 3):
         raise failed_precondition(f"the last dimension must be 3, got shape {describe(shape)}")
     return shape and (*shape[:-1], 3)
+
+
+Cross.gradient("a")(lambda grad, b: Cross(b, grad))
+Cross.gradient("b")(lambda grad, a: Cross(grad, a))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op
+from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op, raw
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import ANY, FLOATS
 
@@ -68,6 +69,13 @@ _identity("PreventGradient", message="")
 _identity("DeepCopy", "x: T -> y: T")
 _identity("RefIdentity", "input: Ref(T) -> output: Ref(T)")
 PlaceholderWithDefault.expand(_unchanged)
+PlaceholderWithDefault.gradient("input", takes_slices=True)(_unchanged)
+
+
+@raw.PreventGradient.gradient("input")
+def _refuse_gradient(grad: Any, *, message: str) -> Any:
+    raise LookupError(f"PreventGradient forbids a gradient here: {message}")
+
 
 IdentityN = op("input: T -> output: T", name="IdentityN", T=ANY.listed())(_unchanged)
 IdentityN.shape(_unchanged)
@@ -98,6 +106,9 @@ def _ensure_expand(x: Any) -> Any:
     return x  # Expansions see known shapes, which the rule has checked.
 
 
+EnsureShape.gradient("input", takes_slices=True)(_unchanged)
+
+
 @op("condition: bool, data: T ->", T=ANY.listed(), stateful=True)
 def Assert(condition: Array, data: list[Array], *, summarize: int = 3) -> None:
     if not condition.all():
@@ -126,7 +137,14 @@ def _check_numerics(tensor: Array, *, message: str) -> Array:
     return tensor
 
 
-for _name in ("CheckNumerics", "CheckNumericsV2"):
-    op("tensor: T -> output: T", name=_name, T=FLOATS, stateful=True)(_check_numerics).shape(
-        _unchanged
+def _numerics_check(name: str) -> None:
+    defined = op("tensor: T -> output: T", name=name, T=FLOATS, stateful=True)(_check_numerics)
+    defined.shape(_unchanged)
+    defined.gradient("tensor")(
+        lambda grad, *, message: defined(grad, message=f"in the gradient of: {message}")
     )
+
+
+_numerics_check("CheckNumerics")
+_numerics_check("CheckNumericsV2")
+no_gradients("Const Assert")

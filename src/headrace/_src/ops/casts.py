@@ -18,7 +18,8 @@ from headrace._src.opkit import (
     raw,
     unimplemented,
 )
-from headrace._src.opkit.types import ANY, INDICES, NUMBERS, QUANTIZED
+from headrace._src.opkit.gradients import IndexedSlices
+from headrace._src.opkit.types import ANY, INDICES, INEXACT, NUMBERS, QUANTIZED
 
 _OPAQUE = (dtypes.string, dtypes.resource, dtypes.variant)
 _LONGEST_SHAPE = 254
@@ -128,6 +129,15 @@ def _cast_expand(x: Any, *, DstT: DType) -> Any:
         limits = np.iinfo(DstT.as_numpy_dtype)
         whole = raw.Maximum(raw.Minimum(whole, limits.max), limits.min)
     return raw.Cast(whole, DstT=DstT)
+
+
+@Cast.gradient("x", takes_slices=True)
+def _cast_gradient(grad: Any, *, SrcT: DType, DstT: DType) -> Any:
+    if SrcT not in INEXACT.allowed or DstT not in INEXACT.allowed:
+        return None
+    if isinstance(grad, IndexedSlices):
+        return IndexedSlices(Cast(grad.values, DstT=SrcT), grad.indices, grad.dense_shape)
+    return Cast(grad, DstT=SrcT)
 
 
 @op("input: T -> output: type", T=NUMBERS | QUANTIZED, type=NUMBERS | QUANTIZED)

@@ -7,6 +7,13 @@ import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, op, raw
 from headrace._src.opkit.elementwise import for_floats, unary
+from headrace._src.opkit.gradients import (
+    add_gradients,
+    conjugate,
+    filled_like,
+    no_gradients,
+    reshaped_like,
+)
 from headrace._src.opkit.shapes import merge
 from headrace._src.opkit.types import FLOATS, INEXACT, NUMBERS, SIGNED
 
@@ -70,9 +77,12 @@ def _derivative_shape(y: Spec, dy: Spec) -> Shape:
     return y.shape
 
 
-def _derivative(name: str, slope: Callable[[Any], Any], *, has_pole: bool = False) -> None:
+def _derivative(
+    name: str, slope: Callable[[Any], Any], bend: Callable[..., Any], *, has_pole: bool = False
+) -> None:
     """Define the op that scales dy by a function's slope, given in terms of its result y.
 
+    bend: from y and a factor, that factor times the derivative of `slope`.
     has_pole: a zero in dy stays zero where the slope is not finite. In TensorFlow these ops,
     and not the others, also conjugate a complex y.
     """
@@ -91,11 +101,49 @@ def _derivative(name: str, slope: Callable[[Any], Any], *, has_pole: bool = Fals
     defined = op("y: T, dy: T -> z: T", name=name, T=INEXACT, widen=True)(kernel)
     defined.shape(_derivative_shape)
     defined.expand(for_floats(expand))
+    defined.gradient("dy")(
+        lambda grad, y, like_dy: reshaped_like(defined(conjugate(y), grad), like_dy)
+    )
+
+    @defined.gradient("y")
+    def y_gradient(grad: Any, y: Any, dy: Any) -> Any:
+        scale = grad * conjugate(reshaped_like(dy, y))
+        return bend(conjugate(y), conjugate(scale) if has_pole else scale)
 
 
-_derivative("SigmoidGrad", lambda y: y * (1 - y))
-_derivative("TanhGrad", lambda y: 1 - y * y)
-_derivative("SqrtGrad", lambda y: 0.5 / y, has_pole=True)
-_derivative("RsqrtGrad", lambda y: -0.5 * y * y * y, has_pole=True)
-_derivative("ReciprocalGrad", lambda y: -y * y, has_pole=True)
-_derivative("InvGrad", lambda y: -y * y, has_pole=True)
+_derivative("SigmoidGrad", lambda y: y * (1 - y), lambda y, k: k - 2 * k * y)
+_derivative("TanhGrad", lambda y: 1 - y * y, lambda y, k: -2 * k * y)
+_derivative("SqrtGrad", lambda y: 0.5 / y, lambda y, k: -0.5 * k / (y * y), has_pole=True)
+_derivative("RsqrtGrad", lambda y: -0.5 * y * y * y, lambda y, k: -1.5 * k * y * y, has_pole=True)
+for _name in ("ReciprocalGrad", "InvGrad"):
+    _derivative(_name, lambda y: -y * y, lambda y, k: -2 * k * y, has_pole=True)
+
+no_gradients("Floor Ceil Round Rint")
+add_gradients(
+    "x",
+    Neg=lambda grad: -grad,
+    Abs=lambda grad, x: grad * raw.Sign(x),
+    Sign=lambda grad: filled_like(grad, 0),
+    Square=lambda grad, x: grad * (2 * conjugate(x)),
+    Sqrt=lambda grad, y: raw.SqrtGrad(y, grad),
+    Rsqrt=lambda grad, y: raw.RsqrtGrad(y, grad),
+    Reciprocal=lambda grad, y: raw.ReciprocalGrad(y, grad),
+    Inv=lambda grad, y: raw.ReciprocalGrad(y, grad),
+    Sigmoid=lambda grad, y: raw.SigmoidGrad(conjugate(y), grad),
+    Exp=lambda grad, y: grad * conjugate(y),
+    Expm1=lambda grad, x: grad * conjugate(raw.Exp(x)),
+    Log=lambda grad, x: grad / conjugate(x),
+    Log1p=lambda grad, x: grad / conjugate(x + 1),
+    Sin=lambda grad, x: grad * conjugate(raw.Cos(x)),
+    Cos=lambda grad, x: -grad * conjugate(raw.Sin(x)),
+    Tan=lambda grad, x: grad / conjugate(raw.Square(raw.Cos(x))),
+    Asin=lambda grad, x: grad / conjugate(raw.Sqrt(1 - x * x)),
+    Acos=lambda grad, x: -grad / conjugate(raw.Sqrt(1 - x * x)),
+    Atan=lambda grad, x: grad / conjugate(1 + x * x),
+    Sinh=lambda grad, x: grad * conjugate(raw.Cosh(x)),
+    Cosh=lambda grad, x: grad * conjugate(raw.Sinh(x)),
+    Tanh=lambda grad, y: raw.TanhGrad(conjugate(y), grad),
+    Asinh=lambda grad, y: grad / conjugate(raw.Cosh(y)),
+    Acosh=lambda grad, y: grad / conjugate(raw.Sinh(y)),
+    Atanh=lambda grad, x: grad / conjugate(1 - x * x),
+)

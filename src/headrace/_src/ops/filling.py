@@ -18,6 +18,7 @@ from headrace._src.opkit import (
     variants,
 )
 from headrace._src.opkit.elements import carry, filled, lone_element, zeros
+from headrace._src.opkit.gradients import as_int32, rank_of, reshaped_like, shape_of
 from headrace._src.opkit.indexing import all_below
 from headrace._src.opkit.shapes import merge, product, same_as_first, shape_from
 from headrace._src.opkit.types import ANY, INDEX_32, INDICES, NUMBERS
@@ -42,6 +43,11 @@ def _fill_shape(dims: Spec, value: Spec) -> Spec | Shape:
 @Fill.expand
 def _fill_expand(dims: Any, value: Any) -> Any:
     return raw.BroadcastTo(raw.Reshape(value, []) if value.rank else value, dims.known_ints())
+
+
+@Fill.gradient("value")
+def _fill_gradient(grad: Any, like_value: Any) -> Any:
+    return reshaped_like(raw.Sum(raw.Reshape(grad, [-1]), 0), like_value)
 
 
 @op("shape: int32 -> output: dtype", dtype=_VALUES, hints={"init": False}, reads=["shape"])
@@ -129,6 +135,9 @@ def _one_hot_expand(indices: Any, depth: Any, on: Any, off: Any, *, axis: int) -
     return raw.SelectV2(raw.Equal(spread, positions), on, off)
 
 
+OneHot.no_gradient()
+
+
 @op("input: T, multiples: Tmultiples -> output: T", T=ANY, Tmultiples=INDEX_32, reads=["multiples"])
 def Tile(x: Array, multiples: Array) -> Array:
     shape = list(x.shape)
@@ -163,6 +172,13 @@ def _tile_expand(x: Any, multiples: Any) -> Any:
             narrow.append(size)
             wide.append(size)
     return raw.Reshape(raw.BroadcastTo(raw.Reshape(x, narrow), wide), _tile_shape(x, multiples))
+
+
+@Tile.gradient("input")
+def _tile_gradient(grad: Any, like_input: Any, multiples: Any) -> Any:
+    pairs = raw.Pack([as_int32(multiples), shape_of(like_input)], axis=1)
+    tiles = raw.Reshape(grad, raw.Reshape(pairs, [-1]))
+    return raw.Sum(tiles, raw.Range(0, 2 * rank_of(like_input), 2))
 
 
 @op("input: T, multiples: int32 -> output: T", T=NUMBERS, reads=["multiples"], widen=True)

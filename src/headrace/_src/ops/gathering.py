@@ -7,6 +7,17 @@ import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, Types, dtypes, invalid, op, raw
 from headrace._src.opkit.elements import carry, zeros
+from headrace._src.opkit.gradients import (
+    IndexedSlices,
+    add_gradients,
+    as_int,
+    as_int32,
+    filled_like,
+    gather_gradient,
+    indicator,
+    reshaped_like,
+    shape_of,
+)
 from headrace._src.opkit.indexing import (
     all_below,
     check_policy,
@@ -179,6 +190,77 @@ ScatterNdNonAliasingAdd.check(check_policy)
 def _non_aliasing_shape(x: Spec, indices: Spec, updates: Spec) -> Shape:
     check_scatter_nd(x.shape, indices, updates)
     return x.shape
+
+
+@GatherV2.gradient("params")
+def _gather_gradient(
+    grad: Any, like_params: Any, indices: Any, axis: Any, *, batch_dims: int
+) -> Any:
+    return gather_gradient(grad, indices, like_params, as_int(axis), batch_dims)
+
+
+Gather.gradient("params")(
+    lambda grad, like_params, indices: gather_gradient(grad, indices, like_params)
+)
+
+
+@GatherNd.gradient("params")
+def _gather_nd_gradient(
+    grad: Any, like_params: Any, indices: Any, *, bad_indices_policy: str
+) -> Any:
+    if indices.dtype is dtypes.int16:
+        indices = as_int32(indices)
+    shape = shape_of(like_params, indices.dtype)
+    if indices.ndim == 2 and indices.shape[1] == 1 and bad_indices_policy != "IGNORE":
+        return IndexedSlices(grad, indices[:, 0], shape)
+    # A lone index is a vector, which a scatter does not take.
+    return ScatterNd(indices[None], grad[None], shape, bad_indices_policy=bad_indices_policy)
+
+
+@ScatterNd.gradient("updates")
+@ScatterNdNonAliasingAdd.gradient("updates")
+@raw.TensorScatterUpdate.gradient("updates")
+@raw.TensorScatterAdd.gradient("updates")
+def _updates_gradient(
+    grad: Any, indices: Any, like_updates: Any, *, bad_indices_policy: str
+) -> Any:
+    if indices.dtype is dtypes.uint16:
+        indices = as_int32(indices)
+    return reshaped_like(
+        GatherNd(grad, indices, bad_indices_policy=bad_indices_policy), like_updates
+    )
+
+
+@raw.TensorScatterSub.gradient("updates")
+def _subtracted_gradient(grad: Any, indices: Any, *, bad_indices_policy: str) -> Any:
+    return -GatherNd(grad, indices, bad_indices_policy=bad_indices_policy)
+
+
+@raw.TensorScatterUpdate.gradient("tensor")
+def _overwritten_gradient(
+    grad: Any, indices: Any, like_updates: Any, *, bad_indices_policy: str
+) -> Any:
+    nothing = filled_like(like_updates, 0)
+    return raw.TensorScatterUpdate(grad, indices, nothing, bad_indices_policy=bad_indices_policy)
+
+
+add_gradients("tensor", TensorScatterAdd=lambda grad: grad, TensorScatterSub=lambda grad: grad)
+ScatterNdNonAliasingAdd.gradient("input")(lambda grad: grad)
+
+
+@raw.TensorScatterMin.gradient("tensor", "updates")
+@raw.TensorScatterMax.gradient("tensor", "updates")
+def _extreme_gradients(
+    grad: Any, tensor: Any, indices: Any, updates: Any, result: Any, *, bad_indices_policy: str
+) -> Any:
+    """Elements that tie get equal shares."""
+    policy = {"bad_indices_policy": bad_indices_policy}
+    kept, written = (
+        indicator(tensor, result),
+        indicator(updates, GatherNd(result, indices, **policy)),
+    )
+    share = grad / raw.TensorScatterAdd(kept, indices, written, **policy)
+    return share * kept, GatherNd(share, indices, **policy) * written
 
 
 def _inplace_shape(x: Spec, rows: Spec, updates: Spec) -> Shape:

@@ -19,6 +19,7 @@ from headrace._src.opkit import (
     raw,
 )
 from headrace._src.opkit.elements import carry, lone_element
+from headrace._src.opkit.gradients import as_int, dims_of, shape_of
 from headrace._src.opkit.shapes import merge, merge_shapes, normal_axis, total
 from headrace._src.opkit.slicing import along, trace_along
 from headrace._src.opkit.types import ANY, INDEX_32, INDEX_64
@@ -255,3 +256,24 @@ def _split_sizes_expand(x: Any, sizes: Any, axis: Any) -> list[Any]:
 def _check_parts(*, num_split: int) -> None:
     if num_split < 1:
         raise invalid(f"num_split must be positive, got {num_split}")
+
+
+@ConcatV2.gradient("values")
+def _concat_gradient(grad: Any, like_values: list[Any], axis: Any) -> Any:
+    axis = as_int(axis)
+
+    def size_of(like: Any) -> Any:
+        known = dims[axis] if (dims := dims_of(like)) and isinstance(axis, int) else None
+        return shape_of(like)[axis] if known is None else known
+
+    return SplitV(grad, list(map(size_of, like_values)), axis, num_split=len(like_values))
+
+
+Concat.gradient("values")(
+    lambda grad, like_values, concat_dim: _concat_gradient(grad, like_values, concat_dim)
+)
+ConcatOffset.no_gradient()
+Pack.gradient("values")(lambda grad, *, N, axis: Unpack(grad, num=N, axis=axis))
+Unpack.gradient("value")(lambda grads, *, axis: Pack(grads, axis=axis))
+Split.gradient("value")(lambda grads, split_dim: ConcatV2(grads, split_dim))
+SplitV.gradient("value")(lambda grads, split_dim: ConcatV2(grads, split_dim))

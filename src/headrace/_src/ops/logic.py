@@ -8,6 +8,7 @@ import numpy as np
 from headrace._src.base.errors import InvalidArgumentError
 from headrace._src.opkit import Array, Shape, Spec, dtypes, op, raw
 from headrace._src.opkit.elementwise import binary, broadcast_inputs, unary
+from headrace._src.opkit.gradients import filled_like, no_gradients, unbroadcast
 from headrace._src.opkit.shapes import broadcast, merge, merge_shapes, same_as_first
 from headrace._src.opkit.types import ANY, FLOATS, NUMBERS, QUANTIZED, REALS
 
@@ -107,6 +108,12 @@ def SelectV2(condition: Array, if_true: Array, if_false: Array) -> Array:
 
 
 SelectV2.shape(broadcast_inputs)
+SelectV2.gradient("t")(
+    lambda grad, condition, like_t: unbroadcast(SelectV2(condition, grad, 0), like_t)
+)
+SelectV2.gradient("e")(
+    lambda grad, condition, like_e: unbroadcast(SelectV2(condition, 0, grad), like_e)
+)
 
 
 @op("condition: bool, t: T, e: T -> output: T", T=ANY)
@@ -134,3 +141,9 @@ def _select_expand(condition: Any, if_true: Any, if_false: Any) -> Any:
     if 0 < condition.rank < if_true.rank:
         condition = raw.Reshape(condition, [-1] + [1] * (if_true.rank - 1))
     return raw.SelectV2(condition, if_true, if_false)
+
+
+Select.gradient("t")(lambda grad, condition: Select(condition, grad, filled_like(grad, 0)))
+Select.gradient("e")(lambda grad, condition: Select(condition, filled_like(grad, 0), grad))
+no_gradients("Less LessEqual Greater GreaterEqual Equal NotEqual ApproximateEqual")
+no_gradients("LogicalAnd LogicalOr LogicalNot")

@@ -6,6 +6,7 @@ import numpy as np
 
 from headrace._src.opkit import Array, Dimension, Shape, Spec, describe, invalid, op, raw
 from headrace._src.opkit.elements import filled, zeros
+from headrace._src.opkit.gradients import shape_of
 from headrace._src.opkit.shapes import merge, total
 from headrace._src.opkit.slicing import along, trace_along
 from headrace._src.opkit.types import ANY, INDEX_32, NUMBERS
@@ -156,3 +157,17 @@ def _mirror_grad_shape(x: Spec, paddings: Spec, *, mode: _Mode) -> Shape:
         shape.append(None if size is None or borders is None else size - borders)
         _check_mirror(shape[-1], before, after, mode)
     return tuple(shape)
+
+
+@Pad.gradient("input")
+@PadV2.gradient("input")
+def _pad_gradient(grad: Any, like_input: Any, paddings: Any) -> Any:
+    return raw.Slice(grad, paddings[:, 0], shape_of(like_input, paddings.dtype))
+
+
+MirrorPad.gradient("input")(
+    lambda grad, paddings, *, mode: MirrorPadGrad(grad, paddings, mode=mode)
+)
+MirrorPadGrad.gradient("input")(
+    lambda grad, paddings, *, mode: MirrorPad(grad, paddings, mode=mode)
+)

@@ -63,3 +63,7 @@ def _linspace_shape(start: Spec, stop: Spec, count: Spec) -> Shape:
     if (size := count.scalar("num")) is not None and size <= 0:
         raise invalid(f"num must be positive, got {size}")
     return (size,)
+
+
+Range.no_gradient()
+LinSpace.no_gradient()

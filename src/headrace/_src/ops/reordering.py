@@ -116,3 +116,13 @@ def _roll_expand(x: Any, shifts: Any, axes: Any) -> Any:
         spans = range(cut, x.static[axis]), range(cut)
         x = raw.ConcatV2([trace_along(x, axis, span) for span in spans], axis)
     return x
+
+
+ReverseV2.gradient("tensor")(lambda grad, axis: ReverseV2(grad, axis))
+Reverse.gradient("tensor")(lambda grad, dims: Reverse(grad, dims))
+Roll.gradient("input")(lambda grad, shift, axis: Roll(grad, -shift, axis))
+
+
+@ReverseSequence.gradient("input")
+def _sequence_gradient(grad: Any, seq_lengths: Any, *, seq_dim: int, batch_dim: int) -> Any:
+    return ReverseSequence(grad, seq_lengths, seq_dim=seq_dim, batch_dim=batch_dim)

@@ -20,6 +20,14 @@ from headrace._src.opkit import (
 )
 from headrace._src.opkit import Shape as MaybeShape  # One of these ops is named Shape.
 from headrace._src.opkit.elements import carry
+from headrace._src.opkit.gradients import (
+    as_int32,
+    no_gradients,
+    reshaped_like,
+    static_value,
+    unbroadcast,
+    vector,
+)
 from headrace._src.opkit.indexing import check_indices
 from headrace._src.opkit.shapes import broadcast, merge, normal_axis, product, shape_from
 from headrace._src.opkit.types import ANY, INDEX_32
@@ -259,3 +267,18 @@ def _gradient_args_shape(first: Spec, second: Spec) -> tuple[MaybeShape, MaybeSh
     first.dims(1, "s0")
     second.dims(1, "s1")
     return (None,), (None,)
+
+
+def _undoing(perm: Any) -> Any:
+    if (known := static_value(perm)) is None:
+        return InvertPermutation(as_int32(perm) % Size(perm))
+    return vector(tuple((known % max(known.size, 1)).argsort().tolist()))
+
+
+no_gradients("Shape ShapeN Size Rank InvertPermutation BroadcastGradientArgs")
+Reshape.gradient("tensor")(lambda grad, like_tensor: reshaped_like(grad, like_tensor))
+ExpandDims.gradient("input")(lambda grad, like_input: reshaped_like(grad, like_input))
+Squeeze.gradient("input")(lambda grad, like_input: reshaped_like(grad, like_input))
+Transpose.gradient("x")(lambda grad, perm: Transpose(grad, _undoing(perm)))
+ConjugateTranspose.gradient("x")(lambda grad, perm: ConjugateTranspose(grad, _undoing(perm)))
+BroadcastTo.gradient("input")(lambda grad, like_input: unbroadcast(grad, like_input))

@@ -4,6 +4,7 @@ from typing import Any
 
 from headrace._src.opkit import Array, Dimension, Shape, Spec, describe, dtypes, invalid, op, raw
 from headrace._src.opkit.elements import carry, zeros
+from headrace._src.opkit.gradients import as_int32, dims_of, filled_like, shape_of, unbroadcast
 from headrace._src.opkit.shapes import merge, merge_shapes, shape_from
 from headrace._src.opkit.slicing import (
     Masks,
@@ -61,6 +62,12 @@ def _slice_expand(x: Any, begin: Any, size: Any) -> Any:
     starts = begin.known_ints()
     counts: Any = map(_slice_length, x.static, starts, size.known_ints())
     return trace_ranges(x, [range(s, s + count) for s, count in zip(starts, counts, strict=True)])
+
+
+@Slice.gradient("input")
+def _slice_gradient(grad: Any, like_input: Any, begin: Any) -> Any:
+    after = shape_of(like_input, begin.dtype) - shape_of(grad, begin.dtype) - begin
+    return raw.Pad(grad, raw.Pack([begin, after], axis=1))
 
 
 @op(
@@ -181,3 +188,38 @@ def _update_shape(
 ) -> Shape:
     check_assignable(value.shape, sliced_shape(x.shape, begin, end, strides, Masks.of(attrs)))
     return x.shape
+
+
+def _masks(attrs: dict[str, Any]) -> dict[str, int]:
+    return {name: value for name, value in attrs.items() if name.endswith("_mask")}
+
+
+@StridedSlice.gradient("input")
+def _strided_gradient(
+    grad: Any, like_input: Any, begin: Any, end: Any, strides: Any, **attrs: Any
+) -> Any:
+    if begin.dtype is dtypes.int16:
+        begin, end, strides = map(as_int32, (begin, end, strides))
+    shape = shape_of(like_input, begin.dtype)
+    return StridedSliceGrad(shape, begin, end, strides, grad, **_masks(attrs))
+
+
+@StridedSliceGrad.gradient("dy")
+def _spread_gradient(grad: Any, begin: Any, end: Any, strides: Any, **attrs: Any) -> Any:
+    return StridedSlice(grad, begin, end, strides, **_masks(attrs))
+
+
+@TensorStridedSliceUpdate.gradient("input")
+def _kept_gradient(grad: Any, begin: Any, end: Any, strides: Any, **attrs: Any) -> Any:
+    return TensorStridedSliceUpdate(grad, begin, end, strides, 0, **_masks(attrs))
+
+
+@TensorStridedSliceUpdate.gradient("value")
+def _written_gradient(
+    grad: Any, begin: Any, end: Any, strides: Any, like_value: Any, **attrs: Any
+) -> Any:
+    part = StridedSlice(grad, begin, end, strides, **_masks(attrs))
+    # A value of any shape may be written to an empty slice.
+    return (
+        filled_like(like_value, 0) if 0 in (dims_of(part) or ()) else unbroadcast(part, like_value)
+    )
