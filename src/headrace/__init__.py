@@ -9,6 +9,15 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
         "api.constants": "constant convert_to_tensor identity stop_gradient",
+        "api.callbacks": "numpy_function py_function",
+        "api.control_flow": "case cond switch_case while_loop",
+        "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
+        "api.mapping": "foldl foldr map_fn scan vectorized_map",
+        "api.module": "Module",
+        "api.printing": "print",
+        "api.scopes": """control_dependencies device executing_eagerly get_current_name_scope group
+            init_scope inside_function name_scope no_op""",
+        "structures.tensor_array": "TensorArray TensorArraySpec",
         "api.tapes": "GradientTape UnconnectedGradients",
         "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex64 complex128 double=float64
             float16 float32 float64 half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8
@@ -20,5 +29,5 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "model.loading": "load",
         "state.variable": "Variable VariableAggregation VariableSynchronization",
     },
-    submodules="errors linalg nn nest train",
+    submodules="autodiff autograph errors linalg nn nest train",
 )

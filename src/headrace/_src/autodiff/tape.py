@@ -20,20 +20,19 @@ class Link(Handler):
     """A handler that joins the thread's chain for a while."""
 
     def attach(self) -> None:
-        self._is_first = current.handler is None
         self.parent = active_handler()
         self.trace = self.parent.trace
         current.handler = self
 
     def detach(self) -> None:
         if current.handler is self:
-            current.handler = None if self._is_first and self.parent is HOST else self.parent
+            current.handler = current.idle if self.parent is HOST else self.parent
             return
         later: Any = current.handler  # Links may leave in any order.
         while isinstance(later, Link) and later.parent is not self:
             later = later.parent
         if isinstance(later, Link):
-            later.parent, later._is_first = self.parent, self._is_first
+            later.parent = self.parent
 
 
 class Tape(Link):

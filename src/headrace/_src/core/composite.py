@@ -18,6 +18,10 @@ class TypeSpec:
         """The value with these tensors. Nothing is checked."""
         raise NotImplementedError
 
+    def _merged(self, other: Any) -> "TypeSpec":
+        """The spec of a value that comes from either of two branches."""
+        return self
+
     def _key(self) -> Hashable:
         raise NotImplementedError
 

@@ -15,10 +15,11 @@ from headrace._src.core.tensor_shape import TensorSpec
 from headrace._src.function import engines
 from headrace._src.function.arguments import CallType, conformed, type_of
 from headrace._src.function.concrete import ConcreteFunction, bound
-from headrace._src.function.python_flow.conversion import converted
+from headrace._src.function.python_flow.conversion import converted_if_wanted
 from headrace._src.structures import nest
 
 _MOST_SHORTCUTS = 256
+_ONLY_TENSORS = {Tensor}
 
 
 class _Settings:
@@ -37,8 +38,6 @@ def functions_run_eagerly() -> bool:
 
 class PolymorphicFunction:
     """A Python function and its traces. `function` makes one."""
-
-    _is_traced = True  # Tells the conversion of Python's control flow to leave calls to it alone.
 
     def __init__(self, python_function: Callable[..., Any], **options: Any) -> None:
         self._python_function = python_function
@@ -71,7 +70,7 @@ class PolymorphicFunction:
         if _Settings.runs_eagerly and current_trace() is None:
             return self._python_function(*args, **kwargs)
         key: Any = None
-        if not kwargs and all([type(each) is Tensor for each in args]):
+        if not kwargs and _ONLY_TENSORS.issuperset(map(type, args)):
             key = tuple([(each._dtype._number, each._array.shape) for each in args])
             if (concrete := self._shortcuts.get(key)) is not None:
                 return concrete._run(args)
@@ -130,9 +129,13 @@ class PolymorphicFunction:
     def _trace(self, call_type: CallType, leaves: list[Any], on_new_variable: Any) -> Any:
         self._count += 1
         target, engine = self._python_function, self._options["engine"]
-        target = converted(target) if self._options["autograph"] else target
+
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            current_trace().converts_python = self._options["autograph"]
+            return converted_if_wanted(target)(*args, **kwargs)
+
         return ConcreteFunction(
-            target, self._name, self._signature, call_type, leaves, engine, on_new_variable
+            traced, self._name, self._signature, call_type, leaves, engine, on_new_variable
         )
 
     def _refuse(self, variable: Any) -> None:
@@ -150,12 +153,10 @@ class PolymorphicFunction:
 
             @functools.wraps(unbound)
             def call(*args: Any, **kwargs: Any) -> Any:
-                return unbound(reference(), *args, **kwargs)
+                return converted_if_wanted(unbound)(reference(), *args, **kwargs)
 
             call.__signature__ = inspect.signature(types.MethodType(unbound, instance))  # type: ignore[attr-defined]
-            if self._options["autograph"]:
-                unbound = converted(unbound)
-            method = PolymorphicFunction(call, **self._options | {"autograph": False})
+            method = PolymorphicFunction(call, **self._options)
             self._methods[id(instance)] = method
             weakref.finalize(instance, self._methods.pop, id(instance), None)
         return _Method(method, instance)
@@ -165,7 +166,6 @@ class _Method:
     """Keeps the object alive for as long as its method is held."""
 
     __slots__ = ("__self__", "_function")
-    _is_traced = True
 
     def __init__(self, method: PolymorphicFunction, instance: Any) -> None:
         self._function, self.__self__ = method, instance

@@ -132,6 +132,7 @@ class Trace(Handler):
         self.variables: dict[int, Any] = {}
         # Told of each variable that is made while the root is traced. It may refuse.
         self.on_new_variable: Callable[[Any], None] | None = None
+        self.converts_python = False  # Whether the root makes Python's control flow take tensors.
         self.examples: dict[Value, Tensor] = {}  # The arguments of the call that is being traced.
         self.seeds = itertools.count()  # For random ops that are given no seed of their own.
         # A node's state goes by its name, so no two bodies may have a name in common.

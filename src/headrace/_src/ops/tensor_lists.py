@@ -1,12 +1,13 @@
-"""TensorLists and optionals: the variants that TF2 loops and branches collect tensors in."""
+"""TensorLists: the variants that TF2 loops collect tensors in."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op, unbox
+from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op, raw, unbox
 from headrace._src.opkit.elements import lone_element
+from headrace._src.opkit.gradients import filled_like, shape_of
 from headrace._src.opkit.sequences import (
     blank,
     check_dtype,
@@ -21,7 +22,7 @@ from headrace._src.opkit.sequences import (
 )
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.types import ANY, INDEX_32, INDICES
-from headrace._src.opkit.variants import Item, Optional, TensorList
+from headrace._src.opkit.variants import Item, TensorList
 
 _TYPES: dict[str, Any] = {"element_dtype": ANY, "shape_type": INDICES}
 _WHAT = "the shapes of the elements"
@@ -402,42 +403,78 @@ def TensorListConcatLists(fronts: Array, backs: Array, *, element_dtype: DType) 
 TensorListConcatLists.shape(lambda fronts, backs: merge_shapes(fronts.shape, backs.shape))
 
 
-@op("components: Toutput_types -> optional: variant", Toutput_types=ANY.listed())
-def OptionalFromValue(components: list[Array], *, Toutput_types: tuple[DType, ...]) -> Optional:
-    return Optional(components, Toutput_types)
+# The gradient of a list is a list of the same length, in which an unset item stands for zeros.
 
 
-@op("-> optional: variant")
-def OptionalNone() -> Optional:
-    return Optional(None)
+def _unset_like(handle: Any, dtype: DType) -> Any:
+    return TensorListReserve(-1, TensorListLength(handle), element_dtype=dtype)
 
 
-@op("optional: variant -> has_value: bool")
-def OptionalHasValue(optional: Array) -> bool:
-    return unbox(optional, Optional).components is not None
+@TensorListFromTensor.gradient("tensor")
+def _from_tensor_gradient(grad: Any, like_tensor: Any) -> Any:
+    return TensorListStack(grad, shape_of(like_tensor)[1:], element_dtype=like_tensor.dtype)
 
 
-OptionalFromValue.shape(lambda components: ())
-OptionalNone.shape(lambda: ())
-OptionalHasValue.shape(lambda optional: optional.dims(0, "the optional"))
+@TensorListGetItem.gradient("input_handle")
+def _get_item_gradient(grad: Any, input_handle: Any, index: Any) -> Any:
+    return TensorListSetItem(_unset_like(input_handle, grad.dtype), index, grad)
 
 
-@op("optional: variant -> components: output_types", output_types=ANY.listed())
-def OptionalGetValue(
-    optional: Array, *, output_types: tuple[DType, ...], output_shapes: tuple[Shape, ...]
-) -> Sequence[Array]:
-    source = unbox(optional, Optional)
-    if source.components is None:
-        raise invalid("the optional must have a value")
-    if source.dtypes != output_types:
-        raise invalid(f"the optional must hold {list(output_types)}, got {list(source.dtypes)}")
-    for component, shape in zip(source.components, output_shapes, strict=True):
-        check_element(shape, component.shape)
-    return source.components
+@TensorListSetItem.gradient("item")
+def _set_item_gradient(grad: Any, index: Any, like_item: Any) -> Any:
+    return TensorListGetItem(grad, index, shape_of(like_item), element_dtype=like_item.dtype)
 
 
-@OptionalGetValue.shape
-def _get_value_shape(optional: Spec, *, output_types: Any, output_shapes: Any) -> Any:
-    optional.dims(0, "the optional")
-    merge(len(output_types), len(output_shapes), "the numbers of dtypes and shapes")
-    return output_shapes
+@TensorListSetItem.gradient("input_handle")
+def _set_list_gradient(
+    grad: Any, input_handle: Any, index: Any, like_item: Any, **attrs: Any
+) -> Any:
+    grad = TensorListSetItem(grad, index, filled_like(like_item, 0))
+    has_grown = attrs["resize_if_index_out_of_bounds"]
+    return _resize_gradient(grad, input_handle) if has_grown else grad
+
+
+@TensorListResize.gradient("input_handle")
+def _resize_gradient(grad: Any, input_handle: Any) -> Any:
+    return TensorListResize(grad, TensorListLength(input_handle))
+
+
+@TensorListPushBack.gradient("input_handle", "tensor")
+def _push_back_gradient(grad: Any, like_tensor: Any) -> Any:
+    return TensorListPopBack(grad, shape_of(like_tensor), element_dtype=like_tensor.dtype)
+
+
+@TensorListGather.gradient("input_handle")
+def _gather_gradient(grad: Any, input_handle: Any, indices: Any) -> Any:
+    distinct, positions = raw.Unique(raw.Reshape(indices, [-1]))
+    sums = raw.UnsortedSegmentSum(grad, positions, raw.Size(distinct))
+    return TensorListScatterIntoExistingList(_unset_like(input_handle, grad.dtype), sums, distinct)
+
+
+def _scatter_gradient(grad: Any, indices: Any, like_tensor: Any) -> Any:
+    shape = shape_of(like_tensor)[1:]
+    return TensorListGather(grad, indices, shape, element_dtype=like_tensor.dtype)
+
+
+@TensorListScatterIntoExistingList.gradient("input_handle")
+def _scatter_list_gradient(grad: Any, input_handle: Any, indices: Any, like_tensor: Any) -> Any:
+    grad = TensorListScatterIntoExistingList(grad, filled_like(like_tensor, 0), indices)
+    return _resize_gradient(grad, input_handle)
+
+
+@TensorListSplit.gradient("tensor")
+def _split_gradient(grad: Any, lengths: Any, like_tensor: Any) -> Any:
+    shape = raw.ConcatV2([[-1], shape_of(like_tensor)[1:]], 0)
+    return TensorListConcatV2(grad, shape, lengths, element_dtype=like_tensor.dtype)[0]
+
+
+TensorListStack.gradient("input_handle")(lambda grad: TensorListFromTensor(grad, -1))
+TensorListPopBack.gradient("input_handle")(
+    lambda grad, grad_tensor: TensorListPushBack(grad, grad_tensor)
+)
+for _op in (TensorListConcat, TensorListConcatV2):
+    _op.gradient("input_handle")(lambda grad, lengths: TensorListSplit(grad, -1, lengths))
+for _op in (raw.TensorListScatter, raw.TensorListScatterV2, TensorListScatterIntoExistingList):
+    _op.gradient("tensor")(_scatter_gradient)
+for _op in (EmptyTensorList, TensorListReserve, TensorListPushBackBatch, TensorListConcatLists):
+    _op.no_gradient()

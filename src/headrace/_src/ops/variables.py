@@ -23,10 +23,12 @@ from headrace._src.opkit import (
     invalid,
     numpy_dtype,
     op,
+    raw,
     slicing,
     unbox,
 )
 from headrace._src.opkit.elements import zeros
+from headrace._src.opkit.gradients import IndexedSlices
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import ANY, INDEX_32, INDICES, NUMBERS, REALS
 from headrace._src.opkit.variables import (
@@ -186,6 +188,23 @@ def ResourceGatherNd(handle: Array, indices: Array, *, dtype: DType) -> Array:
 
 ResourceGather.shape(_unknown)
 ResourceGatherNd.shape(_unknown)
+
+
+@ResourceGather.gradient("resource")
+def _gather_gradient(grad: Any, resource: Any, indices: Any, *, batch_dims: int) -> Any:
+    shape = VariableShape(resource)
+    rows = raw.Reshape(grad, raw.ConcatV2([[raw.Size(indices)], shape[batch_dims + 1 :]], 0))
+    if not batch_dims:
+        return IndexedSlices(rows, raw.Reshape(indices, [-1]), shape)
+    batches, size = raw.Prod(shape[:batch_dims], 0), shape[batch_dims]
+    starts = raw.Cast(raw.Range(0, batches, 1) * size, DstT=indices.dtype)
+    flat = raw.Reshape(raw.Reshape(indices, [batches, -1]) + starts[:, None], [-1])
+    return raw.Reshape(raw.UnsortedSegmentSum(rows, flat, batches * size), shape)
+
+
+@ResourceGatherNd.gradient("resource")
+def _gather_nd_gradient(grad: Any, resource: Any, indices: Any) -> Any:
+    return raw.ScatterNd(indices, grad, VariableShape(resource, out_type=indices.dtype))
 
 
 def _integers(array: Array) -> Spec:

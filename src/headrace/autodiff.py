@@ -1,0 +1,7 @@
+"""Derivatives, forwards and backwards."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__, {"api.forward_mode": "ForwardAccumulator", "api.tapes": "GradientTape"}
+)
