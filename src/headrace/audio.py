@@ -1,0 +1,8 @@
+"""WAV files to samples and back."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {"api.io.audio": "decode_wav encode_wav"},
+)
