@@ -1,4 +1,4 @@
-"""What a stateful kernel may reach: its node's state, shared resources, files and the deadline."""
+"""What a stateful kernel may reach: its node's state, shared resources, files and its end."""
 
 import copy
 import threading
@@ -11,6 +11,7 @@ import numpy as np
 
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import deadline_exceeded, invalid
+from headrace._src.core import cancellation
 from headrace._src.fs.policy import FilePolicy
 
 Kind = TypeVar("Kind")
@@ -88,7 +89,8 @@ class Context:
         return self.resources.get((kind, container, name or self.node), create)
 
     def remaining(self) -> float | None:
-        """Seconds left, or None without a deadline. Raises once the deadline has passed."""
+        """Seconds left, or None without a deadline. Raises once it is past, or when cancelled."""
+        cancellation.check()
         if self.deadline is None:
             return None
         if (left := self.deadline - time.monotonic()) <= 0:

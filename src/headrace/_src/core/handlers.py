@@ -32,6 +32,8 @@ class Handler:
 
 class _Current(threading.local):
     handler: Any = None
+    # What stands for no handler: None, or the host while an executor must get every op.
+    idle: Any = None
     scope = ""  # The name scope: empty, or ending in a slash.
 
 
@@ -46,7 +48,7 @@ def current_trace() -> Any:
 @contextlib.contextmanager
 def handled_by(handler: Any) -> Iterator[None]:
     """Send this thread's op calls to `handler`."""
-    outer, current.handler = current.handler, handler
+    outer, current.handler = current.handler, handler or current.idle
     try:
         yield
     finally:

@@ -9,7 +9,14 @@ import numpy as np
 
 from headrace._src.base import dtypes, limits
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
-from headrace._src.base.errors import OpError, exhausted, invalid, locate
+from headrace._src.base.errors import (
+    OpError,
+    UnavailableError,
+    exhausted,
+    internal,
+    invalid,
+    locate,
+)
 from headrace._src.core import dispatch, registry
 from headrace._src.core.context import Context, box
 from headrace._src.core.eager import KERNEL_FAULTS as KERNEL_FAULTS
@@ -63,6 +70,7 @@ class Op:
         self.takes_functions = not kinds.isdisjoint(("func", "list(func)"))
         self.holds_objects = self.takes_functions or "object" in kinds
         self.gradient_rules: list[GradientRule] | None = None  # None: nobody has said.
+        self.is_communication = False  # Whether it talks to other tasks, which may be away.
         self.known_attrs: dict[Any, Any] = {}
         assert set(reads) <= {argument.name for argument in signature.inputs}, name
 
@@ -200,6 +208,8 @@ class Op:
         """The error that users see for a fault in this op."""
         if isinstance(fault, MemoryError):
             fault = exhausted(f"out of memory: {fault}")
+        if isinstance(fault, UnavailableError) and not (fault._located or self.is_communication):
+            fault = internal(fault.message)  # Callers take UNAVAILABLE for a lost task, and retry.
         error = fault if isinstance(fault, OpError) else invalid(str(fault))
         shown = [
             f"{name}={value!r}"

@@ -24,6 +24,17 @@ def register(op: Any) -> None:
     _OPS[op.name] = op
 
 
+def unregister(op: Any) -> None:
+    """Forget an op that a user added. Functions that hold it keep working."""
+    del _OPS[op.name]
+    vars(raw).pop(op.name, None)
+
+
+def names() -> list[str]:
+    """Those of all ops, users' too."""
+    return sorted({*families(), *_OPS})
+
+
 def find(name: str) -> Any:
     """The op with this name, or None."""
     if name not in _OPS and name in families():

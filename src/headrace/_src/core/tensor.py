@@ -81,6 +81,29 @@ class Tensor(TensorOperators):
         view.flags.writeable = False
         return view
 
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule that shares the memory, which must not be written to, or has a copy."""
+        from headrace._src.core.dlpack import to_capsule  # Few programs need ctypes this early.
+
+        if stream is not None:
+            raise RuntimeError(f"the stream must be None for a tensor on the CPU, got {stream!r}")
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError(f"a tensor can be exported only to the CPU, got {dl_device!r}")
+        if copy is False and not self._array.flags.c_contiguous:
+            raise BufferError("this tensor's memory is not row-major, so it needs a copy")
+        return to_capsule(self._array.copy() if copy else self._array, self._dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """DLPack's number for the CPU, and the index of the device."""
+        return 1, 0
+
     def __bool__(self) -> bool:
         return bool(self._array)
 

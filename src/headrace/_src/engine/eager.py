@@ -1,5 +1,6 @@
 """Programs for eager ops that are worth one: calls, branches, loops and large products."""
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
-from headrace._src.core import eager
+from headrace._src.core import cancellation, eager
 from headrace._src.core.context import Context
 from headrace._src.core.op import Op
 from headrace._src.core.registry import raw
@@ -17,13 +18,15 @@ from headrace._src.graph.ir import Builder, Function, Value
 
 _MOST_PROGRAMS = 16  # For one function, each with other variables.
 
-_runners: "weakref.WeakKeyDictionary[Function, Runner]" = weakref.WeakKeyDictionary()
+# What runs each function when it is called as an op. A value must not keep its key alive.
+executables: "weakref.WeakKeyDictionary[Function, Any]" = weakref.WeakKeyDictionary()
 
 
 class Runner:
     """Runs a function on arrays. It has a program for each set of resources that it is given."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, is_cancellable: bool = True) -> None:
+        self._is_cancellable = is_cancellable
         # A copy, so that a cache by the original can let go.
         self._function = Function(
             function.name, function.parameters, function.nodes, function.results
@@ -44,6 +47,10 @@ class Runner:
         passed = [arrays[index] for index in self._passed]
         if (shapes := tuple([array.shape for array in passed])) not in self._checked:
             self._check(shapes)
+        if cancellation.entered.managers and self._is_cancellable:
+            cancellation.check()
+            # With a deadline, the program looks up between its steps.
+            return program(Context(self._resources, math.inf), passed)
         return program(self._context, passed)
 
     def as_text(self) -> str:
@@ -87,9 +94,9 @@ def _inlined(builder: Builder, function: Function, arguments: list[Value]) -> li
     return [known[value] for value in function.results]
 
 
-def runner_of(function: Function) -> Runner:
-    if (runner := _runners.get(function)) is None:
-        runner = _runners[function] = Runner(function)
+def runner_of(function: Function) -> Any:
+    if (runner := executables.get(function)) is None:
+        runner = executables[function] = Runner(function)
     return runner
 
 
@@ -103,4 +110,5 @@ def kernel_for(op: Op, attrs: dict[str, Any], arrays: Sequence[Array]) -> Callab
         builder.parameter(Spec(dtype, array.shape, array if position in read else None))
         for position, (dtype, array) in enumerate(zip(op.input_dtypes(attrs), arrays, strict=True))
     ]
-    return Runner(builder.finish(op.name, builder.apply(op, inputs, dict(attrs))))
+    function = builder.finish(op.name, builder.apply(op, inputs, dict(attrs)))
+    return Runner(function, is_cancellable=op.takes_functions)
