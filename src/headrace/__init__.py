@@ -8,16 +8,44 @@ __headrace_version__ = "0.1.0"
 __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
-        "api.constants": "constant convert_to_tensor identity stop_gradient",
+        "api.arrays.filling": "eye fill one_hot ones ones_like sequence_mask zeros zeros_like",
+        "api.arrays.gathering": """boolean_mask gather gather_nd scatter_nd tensor_scatter_nd_add
+            tensor_scatter_nd_max tensor_scatter_nd_min tensor_scatter_nd_sub
+            tensor_scatter_nd_update unravel_index where""",
+        "api.arrays.joining": """concat dynamic_partition dynamic_stitch pad parallel_stack repeat
+            split stack tile unstack""",
+        "api.arrays.ranges": "linspace meshgrid range",
+        "api.arrays.shapes": """broadcast_dynamic_shape broadcast_static_shape broadcast_to
+            ensure_shape expand_dims newaxis rank reshape shape shape_n size squeeze transpose""",
+        "api.arrays.slicing": """batch_to_space extract_volume_patches
+            required_space_to_batch_paddings reverse reverse_sequence roll slice
+            space_to_batch=space_to_batch_nd space_to_batch_nd strided_slice""",
         "api.callbacks": "numpy_function py_function",
+        "api.casts": "bitcast cast complex saturate_cast",
+        "api.checks.assertions": "Assert assert_equal assert_greater assert_less",
+        "api.checks.shapes": "assert_rank",
+        "api.constants": """constant convert_to_tensor get_static_value guarantee_const identity
+            identity_n is_symbolic_tensor is_tensor stop_gradient type_spec_from_value""",
         "api.control_flow": "case cond switch_case while_loop",
         "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
         "api.mapping": "foldl foldr map_fn scan vectorized_map",
+        "api.maths.activations": "sigmoid",
+        "api.maths.arithmetic": """add add_n divide maximum minimum multiply pow realdiv scalar_mul
+            subtract truediv truncatediv truncatemod""",
+        "api.maths.clipping": "clip_by_global_norm clip_by_norm clip_by_value",
+        "api.maths.counting": "histogram_fixed_width histogram_fixed_width_bins",
+        "api.maths.elementary": """abs acos acosh asin asinh atan atan2 atanh cos cosh exp floor
+            negative round sign sin sinh sqrt square tan tanh""",
+        "api.maths.logic": """equal greater greater_equal less less_equal logical_and logical_not
+            logical_or not_equal""",
+        "api.maths.reductions": """argmax argmin cumsum reduce_all reduce_any reduce_logsumexp
+            reduce_max reduce_mean reduce_min reduce_prod reduce_sum""",
+        "api.maths.sorting": "approx_top_k argsort searchsorted sort unique unique_with_counts",
         "api.module": "Module",
         "api.printing": "print",
+        "api.products": "einsum matmul norm tensordot",
         "api.scopes": """control_dependencies device executing_eagerly get_current_name_scope group
             init_scope inside_function name_scope no_op""",
-        "structures.tensor_array": "TensorArray TensorArraySpec",
         "api.tapes": "GradientTape UnconnectedGradients",
         "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex64 complex128 double=float64
             float16 float32 float64 half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8
@@ -28,6 +56,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "function.polymorphic": "function",
         "model.loading": "load",
         "state.variable": "Variable VariableAggregation VariableSynchronization",
+        "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="autodiff autograph errors linalg nn nest train",
+    submodules="autodiff autograph bitwise debugging dtypes errors linalg math nest nn train",
 )

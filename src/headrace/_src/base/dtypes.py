@@ -85,6 +85,68 @@ class DType:
         """Whether this is a quantized type."""
         return self._kind == "quantized"
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the elements are numbers, quantized ones included."""
+        return self._kind not in ("bool", "string", "handle")
+
+    @property
+    def is_numpy_compatible(self) -> bool:
+        """Whether the elements can be held in a NumPy array."""
+        return self._kind != "handle"
+
+    @property
+    def base_dtype(self) -> "DType":
+        """The type itself, as there are no reference types."""
+        return self
+
+    @property
+    def real_dtype(self) -> "DType":
+        """The type of a complex number's parts. Any other type is its own."""
+        return float32 if self is complex64 else float64 if self is complex128 else self
+
+    @cached_property
+    def _range(self) -> Any:
+        if not self.is_floating and not self.is_integer:
+            raise TypeError(f"the dtype {self._name} has no least and greatest value")
+        library: Any = np
+        if not issubclass(self._numpy.type, np.number):
+            import ml_dtypes as library
+        return (library.finfo if self.is_floating else library.iinfo)(self._numpy)
+
+    @property
+    def min(self) -> Any:
+        """The least finite value."""
+        return self._range.min
+
+    @property
+    def max(self) -> Any:
+        """The greatest finite value."""
+        return self._range.max
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The range of intensities in an image of this type."""
+        if self.is_integer:
+            return 0, self.max
+        if self.is_bool:
+            return False, True
+        if self.is_floating:
+            return 0, 1
+        raise ValueError(f"the dtype {self._name} has no range of intensities")
+
+    def is_compatible_with(self, other: Any) -> bool:
+        """Whether the other names this type."""
+        return self is as_dtype(other)
+
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether the other is this type."""
+        return self == other
+
+    def most_specific_common_supertype(self, types: Any) -> "DType | None":
+        """This type if all the others are the same, else None."""
+        return self if all(self == other for other in types) else None
+
     def __eq__(self, other: object) -> bool:
         if isinstance(other, DType) or other is None:
             return self is other

@@ -1,5 +1,6 @@
 """Shapes and specs as users see them."""
 
+import importlib
 import math
 import operator
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,28 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.core.composite import TypeSpec
 from headrace._src.core.spec import Dimension, Dimensions, Shape
+
+
+class DimensionView:
+    """One member of `TensorShape.dims`."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Dimension) -> None:
+        self.value = value
+
+    def __index__(self) -> int:
+        return operator.index(self.value)  # type: ignore[arg-type]
+
+    def __eq__(self, other: object) -> bool:
+        theirs = other.value if isinstance(other, DimensionView) else other
+        return self.value is not None and self.value == theirs
+
+    def __repr__(self) -> str:
+        return f"Dimension({self.value})"
+
+    def __str__(self) -> str:
+        return "?" if self.value is None else str(self.value)
 
 
 class TensorShape:
@@ -22,7 +45,8 @@ class TensorShape:
             self._dims = None if dims is None else dims._dims
             return
         sizes = dims if isinstance(dims, Iterable) else [dims]
-        self._dims = tuple(None if size is None else operator.index(size) for size in sizes)
+        values = (size.value if isinstance(size, DimensionView) else size for size in sizes)
+        self._dims = tuple(None if size is None else operator.index(size) for size in values)
         if any(size is not None and size < 0 for size in self._dims):
             raise ValueError(f"dimensions must not be negative, got {self._dims}")
 
@@ -64,6 +88,95 @@ class TensorShape:
             return True
         pairs = zip(self._dims, theirs, strict=False)
         return len(self._dims) == len(theirs) and all(None in (a, b) or a == b for a, b in pairs)
+
+    @property
+    def dims(self) -> list[DimensionView] | None:
+        """Each dimension as an object with a `value`, or None for an unknown rank."""
+        return None if self._dims is None else list(map(DimensionView, self._dims))
+
+    def concatenate(self, other: Any) -> "TensorShape":
+        """These dimensions and then the other's. It is unknown if either rank is."""
+        theirs = TensorShape(other)._dims
+        return TensorShape.of(None if self._dims is None or theirs is None else self._dims + theirs)
+
+    __add__ = concatenate
+
+    def __radd__(self, other: Any) -> "TensorShape":
+        return TensorShape(other).concatenate(self)
+
+    def merge_with(self, other: Any) -> "TensorShape":
+        """All that either shape knows. They must be compatible."""
+        other = TensorShape(other)
+        self.assert_is_compatible_with(other)
+        if self._dims is None or other._dims is None:
+            return self or other
+        pairs = zip(self._dims, other._dims, strict=True)
+        return TensorShape.of(tuple(b if a is None else a for a, b in pairs))
+
+    def most_specific_compatible_shape(self, other: Any) -> "TensorShape":
+        """Only what both shapes say."""
+        other = TensorShape(other)
+        if self._dims is None or self.rank != other.rank:
+            return TensorShape(None)
+        return TensorShape.of(
+            tuple(a if a == b else None for a, b in zip(self, other, strict=True))
+        )
+
+    def most_specific_common_supertype(self, others: Iterable[Any]) -> "TensorShape | None":
+        """Only what all the shapes say, or None if one of the others is no TensorShape."""
+        shape = self
+        for other in others:
+            if not isinstance(other, TensorShape):
+                return None
+            shape = shape.most_specific_compatible_shape(other)
+        return shape
+
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether every tensor of this shape has the other shape too."""
+        return (
+            self.most_specific_common_supertype([other]) == other
+            if isinstance(other, TensorShape)
+            else False
+        )
+
+    def with_rank(self, rank: int | None) -> "TensorShape":
+        """This shape, which must allow the rank, and now has it."""
+        return self if rank is None else self.merge_with([None] * rank)
+
+    def with_rank_at_least(self, rank: int) -> "TensorShape":
+        """This shape, which must not be known to have a lower rank."""
+        if self._dims is not None and len(self._dims) < rank:
+            raise ValueError(f"the shape {self} must have rank at least {rank}")
+        return self
+
+    def with_rank_at_most(self, rank: int) -> "TensorShape":
+        """This shape, which must not be known to have a higher rank."""
+        if self._dims is not None and len(self._dims) > rank:
+            raise ValueError(f"the shape {self} must have rank at most {rank}")
+        return self
+
+    def assert_has_rank(self, rank: int) -> None:
+        """Raise ValueError if the rank is known to be another."""
+        if self.rank not in (None, rank):
+            raise ValueError(f"the shape {self} must have rank {rank}")
+
+    def assert_same_rank(self, other: Any) -> None:
+        """Raise ValueError if the ranks are known to differ."""
+        if (rank := TensorShape(other).rank) is not None:
+            self.assert_has_rank(rank)
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        """Raise ValueError unless one tensor could have both shapes."""
+        if not self.is_compatible_with(other):
+            raise ValueError(f"the shapes {self} and {TensorShape(other)} are incompatible")
+
+    def assert_is_fully_defined(self) -> None:
+        """Raise ValueError unless every dimension is known."""
+        if not self.is_fully_defined():
+            raise ValueError(f"the shape {self} must be fully known")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorShape, (self._dims,)
 
     def __len__(self) -> int:
         return len(self._known())
@@ -120,6 +233,50 @@ class TensorSpec(TypeSpec):
         """The name, or None."""
         return self._name
 
+    @classmethod
+    def from_spec(cls, spec: Any, name: str | None = None) -> "TensorSpec":
+        """A spec with the other's shape and dtype, and by default its name."""
+        return cls(spec.shape, spec.dtype, name or spec.name)
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> "TensorSpec":
+        """The spec that describes a tensor."""
+        if not isinstance(tensor, _tensor_class()):
+            raise ValueError(f"a tensor is needed here, got {type(tensor).__name__}")
+        return cls(tensor.shape, tensor.dtype, name)
+
+    @property
+    def value_type(self) -> type:
+        """The class of the values that this describes."""
+        return _tensor_class()
+
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        """Whether the dtype is the same and the shape could be."""
+        is_same = self._dtype.is_compatible_with(spec_or_tensor.dtype)
+        return is_same and self._shape.is_compatible_with(spec_or_tensor.shape)
+
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether the other spec describes every tensor that this one does."""
+        if not isinstance(other, TensorSpec) or self._dtype is not other._dtype:
+            return False
+        is_named_alike = not self._name or not other._name or self._name == other._name
+        return is_named_alike and self._shape.is_subtype_of(other._shape)
+
+    def most_specific_common_supertype(self, others: Iterable[Any]) -> "TensorSpec | None":
+        """The narrowest spec that covers them all, or None if the dtypes differ."""
+        specs = list(others)
+        if not all(isinstance(x, TensorSpec) and x._dtype is self._dtype for x in specs):
+            return None
+        shape = self._shape.most_specific_common_supertype(x._shape for x in specs)
+        is_named_alike = all(x._name == self._name for x in specs)
+        return TensorSpec(shape, self._dtype, self._name if is_named_alike else None)
+
+    def most_specific_compatible_type(self, other: Any) -> "TensorSpec":
+        """The narrowest spec that covers both. ValueError if there is none."""
+        if (spec := self.most_specific_common_supertype([other])) is None:
+            raise ValueError(f"no spec covers both {self} and {other}")
+        return spec
+
     def _key(self) -> tuple[Any, ...]:
         return self._shape, self._dtype, self._name
 
@@ -132,3 +289,8 @@ class TensorSpec(TypeSpec):
 
     def __repr__(self) -> str:
         return f"TensorSpec(shape={self._shape}, dtype={self._dtype!r}, name={self._name!r})"
+
+
+def _tensor_class() -> Any:
+    # By name, since tensors are defined with shapes.
+    return importlib.import_module("headrace._src.core.tensor").Tensor

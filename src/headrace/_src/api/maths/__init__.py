@@ -1,0 +1,1 @@
+"""Arithmetic, reductions and the other functions of `math`."""

@@ -1,0 +1,12 @@
+"""Bessel functions and some integrals."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.maths.special": """bessel_i0 bessel_i0e bessel_i1 bessel_i1e bessel_j0 bessel_j1
+            bessel_k0 bessel_k0e bessel_k1 bessel_k1e bessel_y0 bessel_y1 dawsn expint fresnel_cos
+            fresnel_sin spence""",
+    },
+)
