@@ -58,9 +58,8 @@ def joined(*parts: Any) -> Tensor:
 def with_last(x: Tensor, count: int, sizes: Any) -> Tensor:
     """Reshaped so that `sizes` replace the last `count` dimensions."""
     dims = dims_of(x)
-    if dims is not None and None not in (kept := dims[: len(dims) - count]):
-        if isinstance(sizes, list):
-            return raw.Reshape(x, vector([*kept, *sizes]))
+    if dims is not None and isinstance(sizes, list) and None not in dims[: len(dims) - count]:
+        return raw.Reshape(x, vector([*dims[: len(dims) - count], *sizes]))
     return raw.Reshape(x, joined(shape_of(x)[: -count or None], sizes))
 
 

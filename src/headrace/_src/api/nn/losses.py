@@ -50,7 +50,7 @@ def softmax_cross_entropy_with_logits(
     if axis not in (-1, None):
         scores, labels = moved_last(scores, axis), moved_last(labels, axis)
     loss = raw.SoftmaxCrossEntropyWithLogits(_as_rows(scores), _as_rows(labels))[0]
-    if scores.ndim != 2 or labels.ndim != 2 or size_at(scores, 0) is not size_at(labels, 0):
+    if scores.ndim != 2 or labels.ndim != 2 or dims_of(scores) != dims_of(labels):
         loss = raw.Reshape(loss, shape_of(scores)[:-1])
     return cast(loss, logits.dtype)
 
@@ -63,12 +63,11 @@ def sparse_softmax_cross_entropy_with_logits(
     wanted, dims = dims_of(labels), dims_of(logits)
     if dims == ():
         raise ValueError("logits must have an axis of classes, got a scalar")
-    if wanted is not None and dims is not None and wanted != dims[:-1]:
-        if len(wanted) != len(dims) - 1 or None not in (*wanted, *dims[:-1]):
-            raise ValueError(
-                "labels must have the shape of logits less its last axis, "
-                f"got {labels.shape} and {logits.shape}"
-            )
+    if dims is not None and wanted != dims[:-1] and not labels.shape.is_compatible_with(dims[:-1]):
+        raise ValueError(
+            "labels must have the shape of logits less its last axis, "
+            f"got {labels.shape} and {logits.shape}"
+        )
     if dims is not None and len(dims) == 2:
         loss = raw.SparseSoftmaxCrossEntropyWithLogits(widened(logits), labels)[0]
         return cast(loss, logits.dtype)
