@@ -44,6 +44,9 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.module": "Module",
         "api.printing": "print",
         "api.products": "einsum matmul norm tensordot",
+        "api.random.initializers": """constant_initializer=Constant ones_initializer=Ones
+            random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform
+            zeros_initializer=Zeros""",
         "api.scopes": """control_dependencies device executing_eagerly get_current_name_scope group
             init_scope inside_function name_scope no_op""",
         "api.tapes": "GradientTape UnconnectedGradients",
@@ -58,5 +61,5 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "state.variable": "Variable VariableAggregation VariableSynchronization",
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="autodiff autograph bitwise debugging dtypes errors linalg math nest nn train",
+    submodules="autodiff autograph bitwise debugging dtypes errors image linalg math nest nn random signal train",
 )
