@@ -11,6 +11,7 @@ from tests.ops import modes, oracle
 
 # By the precision of the narrowest tensor: the step, and the error allowed relative to the terms.
 STEPS = {8: (1e-5, 1e-6), 4: (1e-2, 3e-3)}
+HUGE = 1e15  # Beside such an output, no step would show.
 
 
 def is_inexact(x):
@@ -116,7 +117,7 @@ class Problem:
         def second_gradients(point, weights):
             tensors = list(map(hr.convert_to_tensor, point))
             with hr.GradientTape() as tape:
-                tape.watch(tensors)
+                tape.watch([x for place, x in enumerate(tensors) if place not in still])
                 found = self.gradients_at(tensors[:count], tensors[count:])
                 kept = [place for place, each in enumerate(found) if each is not None]
                 targets = [hr.convert_to_tensor(found[place]) for place in kept]
@@ -125,6 +126,8 @@ class Problem:
             seeds = [hr.constant(weights[place]) for place in kept]
             return tape.gradient(targets, tensors, output_gradients=seeds)
 
+        first = self.gradients_at(self.sources, self.weights)
+        still = [place for place, each in enumerate(first) if each is None]
         weights = self._allowed(_noise(self.sources, 2))
         return self._slopes([*self.sources, *self.weights], gradients, weights, second_gradients)
 
@@ -142,7 +145,7 @@ class Problem:
             return None
         step, tolerance = STEPS[precision]
         pairs = zip(weights, function(point), strict=True)
-        weights = [np.where(np.isfinite(y), w, np.zeros_like(w)) for w, y in pairs]
+        weights = [np.where(np.abs(y) < HUGE, w, np.zeros_like(w)) for w, y in pairs]
         found = gradients_at(point, weights)
         moves, terms = [], []
         directions = self._allowed(_noise(point, 1))

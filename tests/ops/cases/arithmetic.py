@@ -11,6 +11,8 @@ TOTAL = [
 GUARDED = ["DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py"]
 DIVISIONS = ["Div", "FloorDiv", "TruncateDiv", "FloorMod", "Mod", "TruncateMod"]
 NUMERATORS, DIVISORS = values([[-7], [-6], [0], [5], [7]]), values([-3, -1, 2, 7])
+# Nothing is broadcast, so no sum hides one pair's gradient behind another's NaN.
+PAIRS = list(map(values, np.meshgrid(*[[np.nan, np.inf, -np.inf, 0, 1, -1, 0.5, 2]] * 2)))
 CROSSED = Gradient(not_derivative="where the bounds cross, the upper one has a share all the same")
 
 
@@ -23,6 +25,7 @@ CASES = [
     *(Case(name, extremes(10, 1), extremes(10), only=REALS) for name in TOTAL + GUARDED),
     *(Case(name, rand(), rand(low=1)) for name in TOTAL + GUARDED + DIVISIONS),
     *(Case(name, values([0, 0, 2]), values([0, 3, 0])) for name in ["DivNoNan", "MulNoNan"]),
+    *(Case(name, *PAIRS, only=WIDE_FLOATS) for name in [*TOTAL, *GUARDED, *DIVISIONS, "Pow"]),
     Case("AddV2", rand(0, 3), rand(3)),
     Case("Add", [b"a\0", b""], [[b"b"], [b"\xff"]]),
     Rejects("Mul", rand(2), rand(3), match="broadcast"),

@@ -1,7 +1,7 @@
 import numpy as np
 
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects, extremes, rand
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand
 
 ONE = [dtypes.float32]
 ALIGNMENTS = ("LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
@@ -19,6 +19,8 @@ def ancestor(name, *inputs):
 
     return Case(f"Batch{name}", *inputs, oracle=successor, only=ONE)
 
+
+MISALIGNED = Gradient(unlike_tensorflow="it aligns short diagonals unlike the op itself")
 
 CASES = [
     Case("Diag", rand(2, 3)),
@@ -40,9 +42,9 @@ CASES = [
     ancestor("MatrixDiagPart", rand(2, 3, 3)),
     ancestor("MatrixSetDiag", rand(2, 3, 3), rand(2, 3)),
     ancestor("MatrixBandPart", rand(2, 3, 3), 1, 0),
-    Case("MatrixDiagV2", rand(2, 4, 3), [-2, 1], -1, -1, rand()),
-    Case("MatrixDiagPartV2", rand(2, 3, 4), [-1, 3], rand()),
-    Case("MatrixSetDiagV2", rand(2, 4, 3), rand(2, 4, 3), [-2, 1]),
+    Case("MatrixDiagV2", rand(2, 4, 3), [-2, 1], -1, -1, rand(), gradient=MISALIGNED),
+    Case("MatrixDiagPartV2", rand(2, 3, 4), [-1, 3], rand(), gradient=MISALIGNED),
+    Case("MatrixSetDiagV2", rand(2, 4, 3), rand(2, 4, 3), [-2, 1], gradient=MISALIGNED),
     *(
         row
         for align in ALIGNMENTS

@@ -17,7 +17,9 @@ CASES = [
     Case("Sign", values([0, 2j]), only=COMPLEX),
     *(Case(name, rand(3, 4), rand(3, 4)) for name in DERIVATIVES),
     *(Case(name, extremes(80), extremes(80), only=FLOATS) for name in DERIVATIVES),
-    Case("TanhGrad", rand(1, 2), rand(2), gradient=Gradient(unlike_tensorflow="its shape is wrong")),
+    Case(
+        "TanhGrad", rand(1, 2), rand(2), gradient=Gradient(unlike_tensorflow="its shape is wrong")
+    ),
     Rejects("TanhGrad", rand(2), rand(), match="sizes"),
 ]
 

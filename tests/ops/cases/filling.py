@@ -10,7 +10,7 @@ CASES = [
     Case("Fill", [2, 3], rand()),
     Case("Fill", [], rand(), only=ONE),
     Case("Fill", np.int64([2, 0]), rand(), only=ONE),
-    Case("Fill", 3, rand(1), only=ONE),
+    Case("Fill", 3, rand(1), only=ONE, gradient=Gradient(unlike_tensorflow="its shape is wrong")),
     Rejects("Fill", [-1], rand(), match="negative"),
     Rejects("Fill", [2], rand(2), match="scalar"),
     Case("Empty", [2, 3], dtype=dtypes.float32, init=True),

@@ -81,7 +81,14 @@ CASES = [
     Case("TensorScatterMax", rand(4, 2), [[1], [3], [1]], rand(3, 2)),
     Case("TensorScatterMax", *NANS, only=FLOATS),
     Case("ScatterNdNonAliasingAdd", rand(4, 2), [[1], [3], [1]], rand(3, 2)),
-    Case("ScatterNdNonAliasingAdd", rand(4, 2), [3], rand(1, 2), only=ONE, gradient=Gradient(unlike_tensorflow="its shape is wrong")),
+    Case(
+        "ScatterNdNonAliasingAdd",
+        rand(4, 2),
+        [3],
+        rand(1, 2),
+        only=ONE,
+        gradient=Gradient(unlike_tensorflow="its shape is wrong"),
+    ),
     Rejects(
         "ScatterNdNonAliasingAdd",
         rand(4),

@@ -6,6 +6,7 @@ from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 NAMES = ["Sum", "Prod", "Max", "Min", "Mean", "EuclideanNorm", "All", "Any"]
 POSITIONS = ["ArgMax", "ArgMin"]
+REPEATS = [[2, 0, 3, 3], [0, 0, 1, 2], [2, 2, 2, 2]]
 TIES = [[np.nan, 1, 1, np.nan], [np.nan] * 4, [np.nan, np.inf, -np.inf, np.nan], [-np.inf] * 4]
 
 CASES = [
@@ -15,6 +16,7 @@ CASES = [
     *(Case(name, rand(0, 3), 0) for name in NAMES),
     *(Case(name, extremes(12, 2), 1, only=FLOATS) for name in NAMES[:6]),
     *(Case(name, extremes(12, 3), 1, only=INTEGERS) for name in NAMES[:5]),
+    *(Case(name, values(REPEATS), axis) for name in NAMES[1:4] for axis in (1, [0, 1])),
     Case("Sum", rand(), []),
     Case("Sum", rand(2, 3), [[0], [1]]),
     Case("Max", rand(0, 3), 1),
@@ -40,5 +42,5 @@ def reducing(name):  # The Python wrappers rename `reduction_indices`.
 for case in CASES:
     if case.name in NAMES:
         case.oracle = reducing(case.name)
-    if case.name == "EuclideanNorm":
+    if case.name in ("EuclideanNorm", "Prod"):
         case.gradient = Gradient(not_complex_derivative="TensorFlow's rule is the one for reals")

@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import REALS
-from tests.ops.table import Case, Rejects, extremes, rand
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 KINDS = ["Sum", "Prod", "Max", "Min"]
 SORTED = [f"Segment{kind}" for kind in (*KINDS, "Mean")]
@@ -11,12 +11,15 @@ SPARSE = [f"SparseSegment{kind}" for kind in ("Sum", "Mean", "SqrtN")]
 IDS, ROWS, NONE = [1, 1, 1, 3, 4, 4], [3, 0, 3, 2, 1, 0], np.int32([])
 # Enough wide segments to be reduced in blocks of one length.
 MANY = np.random.default_rng(0).integers(0, 200, 600).astype(np.int32)
+REPEATS = values([[2, 0], [2, 0], [3, 1], [0, 1], [0, 4], [5, 4]])
 FEW_TYPES = [dtypes.float32, dtypes.int32]
 
 CASES = [
     *(Case(name, rand(6, 2), IDS) for name in SORTED),
     *(Case(name, extremes(6, 5), np.int64(IDS), only=REALS) for name in SORTED),
     *(Case(name, rand(600, 4, 8), np.sort(MANY), only=FEW_TYPES) for name in SORTED),
+    *(Case(name, REPEATS, IDS, only=FEW_TYPES) for name in SORTED),
+    *(Case(name, REPEATS, IDS[::-1], 5, only=FEW_TYPES) for name in UNSORTED),
     Case("SegmentSum", rand(3), [0, 1, 1]),
     Case("SegmentMax", rand(0, 2), NONE),
     Case("SegmentMean", rand(2, 0), [0, 2]),
@@ -41,6 +44,7 @@ CASES = [
     *(Case(name, rand(4, 2), ROWS, IDS) for name in SPARSE),
     *(Case(name, rand(200, 32), MANY, np.sort(MANY), only=FEW_TYPES) for name in SPARSE),
     *(Case(f"{name}WithNumSegments", rand(4), np.int64(ROWS), IDS, 7) for name in SPARSE),
+    *(Case(name, rand(5, 2), ROWS, IDS, sparse_gradient=True) for name in SPARSE),
     Case("SparseSegmentMean", rand(4, 2), NONE, NONE),
     Case("SparseSegmentSumWithNumSegments", rand(4, 2), NONE, NONE, 2, sparse_gradient=True),
     *(Rejects("SparseSegmentSum", rand(2), [row], [0], match="indices") for row in (-1, 2)),
@@ -56,3 +60,12 @@ CASES = [
     Rejects("SparseSegmentSumGradV2", rand(3), [5], [0], 4, match="indices"),
     Rejects("SparseSegmentMeanGrad", rand(3), [1], [3], 4, match="segment ids"),
 ]
+
+for case in CASES:
+    if case.name.endswith("Prod"):
+        case.gradient = Gradient(
+            not_complex_derivative="TensorFlow's rule is the one for reals",
+            not_second_derivative="it misses the terms in two zeros"
+            if case.inputs[0] is REPEATS
+            else "",
+        )

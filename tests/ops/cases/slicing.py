@@ -61,6 +61,15 @@ CASES = [
     Case(
         "TensorStridedSliceUpdate", rand(4), [1], [2], [1], rand(), shrink_axis_mask=1, only=PLAIN
     ),
-    Case("TensorStridedSliceUpdate", rand(4), [1], [1], [1], rand(3), only=ONE, gradient=Gradient(unchecked="the value does not broadcast to the empty slice")),
+    Case(
+        "TensorStridedSliceUpdate",
+        rand(4),
+        [1],
+        [1],
+        [1],
+        rand(3),
+        only=ONE,
+        gradient=Gradient(unchecked="the value does not broadcast to the empty slice"),
+    ),
     Rejects("TensorStridedSliceUpdate", rand(4), [0], [2], [1], rand(3), match="broadcast"),
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
+from headrace._src.core.op import Rule
 from headrace._src.core.registry import raw
 from headrace._src.core.static import (
     dims_of,
@@ -32,6 +33,7 @@ __all__ = [
     "conjugate",
     "convert",
     "count_of",
+    "differentiates",
     "dims_of",
     "filled_like",
     "full_dims",
@@ -53,6 +55,17 @@ def add_gradients(input_name: str, **rules: Callable[..., Any]) -> None:
     """Give each of these ops its rule for the input of this name."""
     for name, rule in rules.items():
         getattr(raw, name).gradient(input_name)(rule)
+
+
+def differentiates(names: str, *inputs: str) -> Callable[[Rule], Rule]:
+    """As `Op.gradient`, for all the ops of these names."""
+
+    def add(rule: Rule) -> Rule:
+        for name in names.split():
+            getattr(raw, name).gradient(*inputs)(rule)
+        return rule
+
+    return add
 
 
 def no_gradients(names: str) -> None:

@@ -148,6 +148,11 @@ def _softsign_grad_expand(grad: Any, x: Any) -> Any:
     return grad / (divisor * divisor)
 
 
+def _selu_gradient(grad: Any, features: Any) -> Any:
+    falling = raw.Exp(raw.Minimum(features, 0)) * _SELU_DEPTH
+    return grad * raw.SelectV2(features >= 0, _SELU_SCALE, falling)
+
+
 def _softplus_bend(grad: Any, gradients: Any, features: Any) -> Any:
     return grad * gradients * raw.Sigmoid(features) * raw.Sigmoid(-features)
 
@@ -156,14 +161,14 @@ def _softsign_bend(grad: Any, gradients: Any, features: Any) -> Any:
     return grad * gradients * raw.Sign(features) * -2 / (raw.Abs(features) + 1) ** 3
 
 
-# Where the result tells as much as the input, a rule names it: the next op keeps it anyway.
+# Relu's rules name the result, not the input, as the next op keeps that anyway.
 add_gradients(
     "features",
     Relu=lambda grad, result: ReluGrad(grad, result),
     Relu6=lambda grad, result: Relu6Grad(grad, result),
     LeakyRelu=lambda grad, features, *, alpha: LeakyReluGrad(grad, features, alpha=alpha),
-    Elu=lambda grad, result: EluGrad(grad, result),
-    Selu=lambda grad, result: SeluGrad(grad, result),
+    Elu=lambda grad, features: grad * raw.Exp(raw.Minimum(features, 0)),
+    Selu=_selu_gradient,
     Softplus=lambda grad, features: grad * raw.Sigmoid(features),
     Softsign=lambda grad, features: SoftsignGrad(grad, features),
     ReluGrad=lambda grad: filled_like(grad, 0),

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op, raw
-from headrace._src.opkit.gradients import no_gradients
+from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op
+from headrace._src.opkit.gradients import differentiates, no_gradients
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import ANY, FLOATS
 
@@ -72,7 +72,7 @@ PlaceholderWithDefault.expand(_unchanged)
 PlaceholderWithDefault.gradient("input", takes_slices=True)(_unchanged)
 
 
-@raw.PreventGradient.gradient("input")
+@differentiates("PreventGradient", "input")
 def _refuse_gradient(grad: Any, *, message: str) -> Any:
     raise LookupError(f"PreventGradient forbids a gradient here: {message}")
 

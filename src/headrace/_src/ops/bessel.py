@@ -2,11 +2,13 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array
+from headrace._src.opkit import Array, raw
 from headrace._src.opkit.elementwise import unary
+from headrace._src.opkit.gradients import add_gradients
 from headrace._src.opkit.series import by_region, in_double, polynomial
 from headrace._src.opkit.types import FLOATS
 
@@ -100,3 +102,26 @@ _KINDS = {
 for _name, _function in _KINDS.items():
     for _order in (0, 1):
         unary(_name.format(_order), in_double(functools.partial(_function, _order)), FLOATS)
+
+
+def _over(y: Any, x: Any) -> Any:
+    """y / x for a function of order 1 that is regular at zero, where this tends to 1/2."""
+    is_zero = raw.Equal(x, 0)
+    return raw.SelectV2(is_zero, 0.5, y / raw.SelectV2(is_zero, 1, x))
+
+
+add_gradients(
+    "x",
+    BesselJ0=lambda grad, x: -grad * raw.BesselJ1(x),
+    BesselY0=lambda grad, x: -grad * raw.BesselY1(x),
+    BesselI0=lambda grad, x: grad * raw.BesselI1(x),
+    BesselK0=lambda grad, x: -grad * raw.BesselK1(x),
+    BesselI0e=lambda grad, x, y: grad * (raw.BesselI1e(x) - raw.Sign(x) * y),
+    BesselK0e=lambda grad, x, y: grad * (y - raw.BesselK1e(x)),
+    BesselJ1=lambda grad, x, y: grad * (raw.BesselJ0(x) - _over(y, x)),
+    BesselY1=lambda grad, x, y: grad * (raw.BesselY0(x) - y / x),
+    BesselI1=lambda grad, x, y: grad * (raw.BesselI0(x) - _over(y, x)),
+    BesselK1=lambda grad, x, y: -grad * (raw.BesselK0(x) + y / x),
+    BesselI1e=lambda grad, x, y: grad * (raw.BesselI0e(x) - raw.Sign(x) * y - _over(y, x)),
+    BesselK1e=lambda grad, x, y: grad * (y * (1 - 1 / x) - raw.BesselK0e(x)),
+)

@@ -4,6 +4,7 @@ import numpy as np
 
 from headrace._src.opkit import Array
 from headrace._src.opkit.elementwise import binary, unary
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.types import INTEGERS
 
 _ONES_IN_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint8)
@@ -27,3 +28,4 @@ binary("LeftShift", lambda x, y: x << _clamped(y), INTEGERS)
 binary("RightShift", lambda x, y: x >> _clamped(y), INTEGERS)
 unary("Invert", np.invert, INTEGERS)
 unary("PopulationCount", _population_count, INTEGERS, signature="x: T -> y: uint8")
+no_gradients("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Invert PopulationCount")

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace._src.opkit import Array, Dimension, Shape, Spec, describe, dtypes, invalid, op, raw
 from headrace._src.opkit.elements import zeros
+from headrace._src.opkit.gradients import add_gradients
 from headrace._src.opkit.shapes import merge, product, same_as_first, total
 from headrace._src.opkit.slicing import trace_ranges
 from headrace._src.opkit.types import ANY, INDEX_32
@@ -69,7 +70,7 @@ def _check_block(*, block_size: int) -> None:
         raise invalid(f"block_size must be 2 or more, got {block_size}")
 
 
-def _depth_op(name: str, shuffle: Any) -> None:
+def _depth_op(name: str, shuffle: Any, inverse: str) -> None:
     def kernel(x: Array, *, block_size: int, data_format: _Format = "NHWC") -> Array:
         return shuffle(x.shape, block_size, data_format).apply(x)
 
@@ -85,9 +86,13 @@ def _depth_op(name: str, shuffle: Any) -> None:
     defined.expand(expand)
     defined.check(_check_block)
 
+    @defined.gradient("input")
+    def gradient(grad: Any, *, block_size: int, data_format: _Format) -> Any:
+        return getattr(raw, inverse)(grad, block_size=block_size, data_format=data_format)
 
-_depth_op("SpaceToDepth", _into_depth)
-_depth_op("DepthToSpace", _out_of_depth)
+
+_depth_op("SpaceToDepth", _into_depth, "DepthToSpace")
+_depth_op("DepthToSpace", _out_of_depth, "SpaceToDepth")
 
 
 def _into_batch(padded: Sequence[Dimension], blocks: Sequence[Dimension]) -> _Shuffle:
@@ -237,6 +242,19 @@ def _image_to_batch_expand(x: Any, paddings: Any, *, block_size: int) -> Any:
 @BatchToSpace.expand
 def _batch_to_image_expand(x: Any, crops: Any, *, block_size: int) -> Any:
     return raw.BatchToSpaceND(x, [block_size, block_size], crops)
+
+
+add_gradients(
+    "input",
+    SpaceToBatchND=lambda grad, block_shape, paddings: BatchToSpaceND(grad, block_shape, paddings),
+    BatchToSpaceND=lambda grad, block_shape, crops: SpaceToBatchND(grad, block_shape, crops),
+    SpaceToBatch=lambda grad, paddings, *, block_size: BatchToSpace(
+        grad, paddings, block_size=block_size
+    ),
+    BatchToSpace=lambda grad, crops, *, block_size: SpaceToBatch(
+        grad, crops, block_size=block_size
+    ),
+)
 
 
 @op("x: T -> y: T", T=INDEX_32)

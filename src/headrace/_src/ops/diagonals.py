@@ -18,6 +18,7 @@ from headrace._src.opkit import (
     raw,
 )
 from headrace._src.opkit.elements import filled, lone_element
+from headrace._src.opkit.gradients import differentiates, filled_like
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.types import INDEX_64, NUMBERS
 
@@ -289,3 +290,37 @@ def _band_part_expand(x: Any, below: Any, above: Any) -> Any:
     return raw.SelectV2(
         _band_mask(x.static[-2], x.static[-1], below.scalar(), above.scalar()), x, 0
     )
+
+
+Diag.gradient("diagonal")(lambda grad: DiagPart(grad))
+DiagPart.gradient("input")(lambda grad: Diag(grad))
+raw.MatrixDiag.gradient("diagonal")(lambda grad: raw.MatrixDiagPart(grad))
+raw.MatrixDiagPart.gradient("input")(
+    lambda grad, like_input: raw.MatrixSetDiag(filled_like(like_input, 0), grad)
+)
+raw.MatrixSetDiag.gradient("input")(
+    lambda grad, like_diagonal: raw.MatrixSetDiag(grad, filled_like(like_diagonal, 0))
+)
+raw.MatrixSetDiag.gradient("diagonal")(lambda grad: raw.MatrixDiagPart(grad))
+MatrixBandPart.gradient("input")(
+    lambda grad, num_lower, num_upper: MatrixBandPart(grad, num_lower, num_upper)
+)
+
+
+def _alignment(attrs: dict[str, Any]) -> str:
+    return attrs.get("align", "LEFT_LEFT")
+
+
+@differentiates("MatrixDiagV2 MatrixSetDiagV2 MatrixDiagV3 MatrixSetDiagV3", "diagonal")
+def _packed_gradient(grad: Any, k: Any, **attrs: Any) -> Any:
+    return MatrixDiagPartV3(grad, k, 0, align=_alignment(attrs))
+
+
+@differentiates("MatrixDiagPartV2 MatrixDiagPartV3", "input")
+def _unpacked_gradient(grad: Any, like_input: Any, k: Any, **attrs: Any) -> Any:
+    return MatrixSetDiagV3(filled_like(like_input, 0), grad, k, align=_alignment(attrs))
+
+
+@differentiates("MatrixSetDiagV2 MatrixSetDiagV3", "input")
+def _outside_gradient(grad: Any, like_diagonal: Any, k: Any, **attrs: Any) -> Any:
+    return MatrixSetDiagV3(grad, filled_like(like_diagonal, 0), k, align=_alignment(attrs))

@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 
-from headrace._src.opkit import Array
+from headrace._src.opkit import Array, raw
 from headrace._src.opkit.elementwise import unary
+from headrace._src.opkit.gradients import add_gradients
 from headrace._src.opkit.series import by_region, from_libm, in_double, polynomial
 from headrace._src.opkit.types import FLOATS, WIDE_FLOATS
 
@@ -103,3 +104,11 @@ unary("Erf", _erf, FLOATS)
 unary("Erfc", _erfc, FLOATS)
 unary("Erfinv", in_double(lambda y: _inverse(y, 1 - np.abs(y))), WIDE_FLOATS)
 unary("Ndtri", in_double(_normal_quantile), WIDE_FLOATS)
+
+add_gradients(
+    "x",
+    Erf=lambda grad, x: grad * (1 / _HALF_ROOT_PI) * raw.Exp(-(x * x)),
+    Erfc=lambda grad, x: grad * (-1 / _HALF_ROOT_PI) * raw.Exp(-(x * x)),
+    Erfinv=lambda grad, y: grad * _HALF_ROOT_PI * raw.Exp(y * y),
+    Ndtri=lambda grad, y: grad * math.sqrt(2 * math.pi) * raw.Exp(y * y * 0.5),
+)

@@ -1,11 +1,13 @@
 """The gamma function's relatives: its logarithm and derivatives, zeta, and incomplete integrals."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Shape, Spec, op
+from headrace._src.opkit import Array, Shape, Spec, op, raw
 from headrace._src.opkit.elementwise import binary, unary
+from headrace._src.opkit.gradients import add_gradients, unbroadcast
 from headrace._src.opkit.series import (
     BERNOULLI,
     by_region,
@@ -210,3 +212,29 @@ def Betainc(a: Array, b: Array, x: Array) -> Array:
 def _betainc_shape(*inputs: Spec) -> Shape:
     shapes = [each.shape for each in inputs if each.shape != ()]
     return merge_shapes(*shapes, what="shapes that are not scalar") if shapes else ()
+
+
+@Betainc.gradient("x")
+def _beta_gradient(grad: Any, a: Any, b: Any, x: Any) -> Any:
+    log_beta = raw.Lgamma(a) + raw.Lgamma(b) - raw.Lgamma(a + b)
+    return unbroadcast(grad * raw.Exp(raw.Xlogy(a - 1, x) + raw.Xlog1py(b - 1, -x) - log_beta), x)
+
+
+def _gamma_density(a: Any, x: Any) -> Any:
+    return raw.Exp(raw.Xlogy(a - 1, x) - x - raw.Lgamma(a))
+
+
+add_gradients(
+    "x",
+    Lgamma=lambda grad, x: grad * raw.Digamma(x),
+    Digamma=lambda grad, x: grad * raw.Polygamma(1, x),
+    Polygamma=lambda grad, a, x: unbroadcast(grad * raw.Polygamma(a + 1, x), x),
+    Igamma=lambda grad, a, x: unbroadcast(grad * _gamma_density(a, x), x),
+    Igammac=lambda grad, a, x: -unbroadcast(grad * _gamma_density(a, x), x),
+)
+add_gradients(
+    "a",
+    Igamma=lambda grad, a, x: unbroadcast(grad * raw.IgammaGradA(a, x), a),
+    Igammac=lambda grad, a, x: -unbroadcast(grad * raw.IgammaGradA(a, x), a),
+)
+add_gradients("q", Zeta=lambda grad, x, q: -unbroadcast(grad * x * raw.Zeta(x + 1, q), q))

@@ -12,6 +12,7 @@ from headrace._src.opkit.gradients import (
     add_gradients,
     as_int,
     as_int32,
+    differentiates,
     filled_like,
     gather_gradient,
     indicator,
@@ -217,10 +218,7 @@ def _gather_nd_gradient(
     return ScatterNd(indices[None], grad[None], shape, bad_indices_policy=bad_indices_policy)
 
 
-@ScatterNd.gradient("updates")
-@ScatterNdNonAliasingAdd.gradient("updates")
-@raw.TensorScatterUpdate.gradient("updates")
-@raw.TensorScatterAdd.gradient("updates")
+@differentiates("ScatterNd ScatterNdNonAliasingAdd TensorScatterUpdate TensorScatterAdd", "updates")
 def _updates_gradient(
     grad: Any, indices: Any, like_updates: Any, *, bad_indices_policy: str
 ) -> Any:
@@ -231,12 +229,12 @@ def _updates_gradient(
     )
 
 
-@raw.TensorScatterSub.gradient("updates")
+@differentiates("TensorScatterSub", "updates")
 def _subtracted_gradient(grad: Any, indices: Any, *, bad_indices_policy: str) -> Any:
     return -GatherNd(grad, indices, bad_indices_policy=bad_indices_policy)
 
 
-@raw.TensorScatterUpdate.gradient("tensor")
+@differentiates("TensorScatterUpdate", "tensor")
 def _overwritten_gradient(
     grad: Any, indices: Any, like_updates: Any, *, bad_indices_policy: str
 ) -> Any:
@@ -248,8 +246,7 @@ add_gradients("tensor", TensorScatterAdd=lambda grad: grad, TensorScatterSub=lam
 ScatterNdNonAliasingAdd.gradient("input")(lambda grad: grad)
 
 
-@raw.TensorScatterMin.gradient("tensor", "updates")
-@raw.TensorScatterMax.gradient("tensor", "updates")
+@differentiates("TensorScatterMin TensorScatterMax", "tensor", "updates")
 def _extreme_gradients(
     grad: Any, tensor: Any, indices: Any, updates: Any, result: Any, *, bad_indices_policy: str
 ) -> Any:

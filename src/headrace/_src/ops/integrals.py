@@ -1,11 +1,13 @@
 """Functions that are defined by integrals: Dawson's, Fresnel's, Spence's and the exponential."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array
+from headrace._src.opkit import Array, raw
 from headrace._src.opkit.elementwise import unary
+from headrace._src.opkit.gradients import add_gradients
 from headrace._src.opkit.series import (
     BERNOULLI,
     by_region,
@@ -82,3 +84,18 @@ unary("Expint", in_double(_exponential_integral), WIDE_FLOATS)
 unary("Spence", in_double(_spence), WIDE_FLOATS)
 _fresnel("FresnelCos", "real")
 _fresnel("FresnelSin", "imag")
+
+
+def _spence_gradient(grad: Any, x: Any) -> Any:
+    is_one = raw.Equal(x, 1)  # The quotient is 0 / 0 there, so its tangent stands in.
+    return grad * raw.SelectV2(is_one, (x - 3) / 2, raw.Log(x) / raw.SelectV2(is_one, 1, 1 - x))
+
+
+add_gradients(
+    "x",
+    Dawsn=lambda grad, x, y: grad * (1 - 2 * x * y),
+    Expint=lambda grad, x: grad * raw.Exp(x) / x,
+    Spence=_spence_gradient,
+    FresnelCos=lambda grad, x: grad * raw.Cos(x * x * (math.pi / 2)),
+    FresnelSin=lambda grad, x: grad * raw.Sin(x * x * (math.pi / 2)),
+)

@@ -1,12 +1,15 @@
 """Finding elements, dealing them out to several tensors, and stitching them together again."""
 
+import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.opkit import Array, Shape, Spec, describe, dtypes, invalid, op
+from headrace._src.opkit import Array, Shape, Spec, describe, dtypes, invalid, op, raw
 from headrace._src.opkit.elements import zeros
+from headrace._src.opkit.gradients import aligned, count_of, reshaped_like
 from headrace._src.opkit.indexing import check_indices
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import ANY, INDEX_32, NUMBERS
@@ -104,3 +107,26 @@ def _stitch_shape(indices: list[Spec], data: list[Spec]) -> Shape:
     known = [rows.constant for rows in indices if rows.constant is not None]
     count = max(_row_count(known), 0) if len(known) == len(indices) else None
     return None if each is None else (count, *each)
+
+
+@DynamicPartition.gradient("data")
+def _partition_gradient(grads: list[Any], like_data: Any, partitions: Any) -> Any:
+    places = reshaped_like(raw.Range(0, count_of(partitions), 1), partitions)
+    origins = DynamicPartition(places, partitions, num_partitions=len(grads))
+    return reshaped_like(DynamicStitch(origins, grads), like_data)
+
+
+@DynamicStitch.gradient("data")
+@ParallelDynamicStitch.gradient("data")
+def _stitch_gradient(grad: Any, indices: list[Any]) -> list[Any]:
+    """Of repeated indices only the last gets any, as only it shows in the result."""
+    ends = itertools.accumulate(map(count_of, indices), initial=0)
+    spans = zip(itertools.pairwise(ends), indices, strict=True)
+    places = [reshaped_like(raw.Range(*span, 1), rows) for span, rows in spans]
+    winners = DynamicStitch(indices, places)
+    gradients = []
+    for rows, own in zip(indices, places, strict=True):
+        part = raw.GatherV2(grad, rows, 0)
+        shows = raw.Equal(raw.GatherV2(winners, rows, 0), own)
+        gradients.append(raw.SelectV2(aligned(shows, part), part, 0))
+    return gradients

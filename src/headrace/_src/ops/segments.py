@@ -7,7 +7,27 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.opkit import Array, Dimension, DType, Shape, Spec, Types, dtypes, invalid, op
+from headrace._src.opkit import (
+    Array,
+    Dimension,
+    DType,
+    Shape,
+    Spec,
+    Types,
+    dtypes,
+    invalid,
+    op,
+    raw,
+)
+from headrace._src.opkit.gradients import (
+    IndexedSlices,
+    aligned,
+    count_of,
+    differentiates,
+    filled_like,
+    shape_of,
+    static_value,
+)
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.types import FLOATS, INDEX_32, INDICES, NUMBERS, REALS
@@ -270,3 +290,63 @@ _SPARSE_REDUCTIONS: dict[str, tuple[Types, _Scale]] = {
 for _name, (_types, _scale) in _SPARSE_REDUCTIONS.items():
     _sparse(_name, _types, _scale)
     _sparse_gradients(_name, _scale)
+
+
+def _per_member(values: Any, ids: Any) -> Any:
+    """Each row's segment's value. A row with a negative id is in none, and gets zero."""
+    if (known := static_value(ids)) is not None and not (known < 0).any():
+        return raw.GatherV2(values, ids, 0)
+    picked = raw.GatherV2(values, raw.Maximum(ids, 0), 0)
+    return raw.SelectV2(aligned(ids >= 0, picked), picked, 0)
+
+
+def _reduced(kind: str, data: Any, ids: Any, like_result: Any) -> Any:
+    return getattr(raw, f"UnsortedSegment{kind}")(data, ids, count_of(like_result, 0, 1))
+
+
+@differentiates("SegmentSum UnsortedSegmentSum", "data")
+def _sum_gradient(grad: Any, segment_ids: Any) -> Any:
+    return _per_member(grad, segment_ids)
+
+
+@differentiates("SegmentMean", "data")
+def _mean_gradient(grad: Any, segment_ids: Any) -> Any:
+    lengths = raw.Maximum(raw.SegmentSum(filled_like(segment_ids, 1), segment_ids), 1)
+    return raw.GatherV2(grad / aligned(raw.Cast(lengths, DstT=grad.dtype), grad), segment_ids, 0)
+
+
+@differentiates("SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin", "data")
+def _extreme_gradient(grad: Any, data: Any, segment_ids: Any, result: Any) -> Any:
+    """Elements that tie get equal shares."""
+    wins = raw.Equal(data, _per_member(result, segment_ids))
+    counts = _reduced("Sum", raw.Cast(wins, DstT=data.dtype), segment_ids, result)
+    return raw.SelectV2(wins, _per_member(grad / raw.Maximum(counts, 1), segment_ids), 0)
+
+
+@differentiates("SegmentProd UnsortedSegmentProd", "data")
+def _product_gradient(grad: Any, data: Any, segment_ids: Any, result: Any) -> Any:
+    """The product of the others: a quotient, unless the element is zero."""
+    is_zero = raw.Equal(data, 0)
+    zeros = _reduced("Sum", raw.Cast(is_zero, DstT=dtypes.int32), segment_ids, result)
+    nonzero = raw.SelectV2(is_zero, 1, data)
+    rest = _per_member(_reduced("Prod", nonzero, segment_ids, result), segment_ids)
+    others = raw.SelectV2(is_zero, rest, _per_member(result, segment_ids) / nonzero)
+    return _per_member(raw.SelectV2(zeros > 1, 0, grad), segment_ids) * others
+
+
+def _differentiate_sparse(name: str) -> None:
+    def rule(
+        grad: Any, like_data: Any, indices: Any, segment_ids: Any, *, sparse_gradient: bool
+    ) -> Any:
+        inputs = grad, indices, segment_ids, count_of(like_data, 0, 1)
+        if not sparse_gradient:
+            return getattr(raw, f"{name}Grad")(*inputs)
+        values, rows = getattr(raw, f"{name}GradV2")(*inputs)
+        return IndexedSlices(values, rows, shape_of(like_data))
+
+    for each in (name, f"{name}WithNumSegments"):
+        getattr(raw, each).gradient("data")(rule)
+
+
+for _name in _SPARSE_REDUCTIONS:
+    _differentiate_sparse(_name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, dtypes, invalid, op
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.sparse import (
     check_bounds,
@@ -131,3 +132,7 @@ def SetSize(indices: Array, values: Array, shape: Array, *, validate_indices: bo
 def _size_shape(*inputs: Spec) -> Shape:
     rank = _rank(inputs)
     return None if rank is None else (None,) * (rank - 1)
+
+
+no_gradients("DenseToDenseSetOperation DenseToSparseSetOperation SparseToSparseSetOperation")
+SetSize.no_gradient()

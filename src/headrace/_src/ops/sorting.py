@@ -14,7 +14,15 @@ from headrace._src.opkit import (
     dtypes,
     invalid,
     op,
+    raw,
     unimplemented,
+)
+from headrace._src.opkit.gradients import (
+    count_of,
+    indicator,
+    rank_of,
+    reshaped_like,
+    scattered_back,
 )
 from headrace._src.opkit.shapes import merge, normal_axis
 from headrace._src.opkit.types import FLOATS, INDEX_32, INDEX_64, INDICES, REALS
@@ -130,6 +138,27 @@ def _approximate_shape(x: Spec, *, k: int, reduction_dimension: int) -> tuple[Sh
     return _top_shapes(x, k, reduction_dimension)
 
 
+@TopK.gradient("input")
+@TopKV2.gradient("input")
+def _top_gradient(grad: Any, like_input: Any, indices: Any) -> Any:
+    last = rank_of(like_input) - 1
+    return scattered_back(grad, indices, like_input, last, last)
+
+
+@ApproxTopK.gradient("input")
+def _approximate_gradient(
+    grad: Any, like_input: Any, indices: Any, *, reduction_dimension: int
+) -> Any:
+    axis = reduction_dimension % rank_of(like_input)
+    before, length = count_of(like_input, 0, axis), count_of(like_input, axis, axis + 1)
+    after = count_of(like_input, axis + 1)
+    chosen = [before, count_of(indices, axis, axis + 1), after]
+    rows = raw.Reshape(indices, chosen) + (raw.Range(0, before, 1) * length)[:, None, None]
+    places = rows * after + raw.Range(0, after, 1)
+    sums = raw.UnsortedSegmentSum(raw.Reshape(grad, chosen), places, count_of(like_input))
+    return reshaped_like(sums, like_input)
+
+
 @op("predictions: float32, targets: T -> precision: bool", T=INDEX_32)
 def InTopK(predictions: Array, targets: Array, *, k: int) -> Array:
     """Ties count as inside. A target out of range, or a row that is not finite, gives false."""
@@ -169,6 +198,13 @@ def _nth_shape(x: Spec, n: Spec) -> Shape:
     if place is not None and (place < 0 or (length is not None and place >= length)):
         raise invalid(f"n must be a position in a row, got {place}")
     return shape and shape[:-1]
+
+
+@NthElement.gradient("input")
+def _nth_gradient(grad: Any, input: Any, result: Any) -> Any:
+    """Elements that tie get equal shares."""
+    chosen = indicator(input, result[..., None])
+    return chosen * (grad / raw.Sum(chosen, -1))[..., None]
 
 
 def _bisect(rows: Array, values: Array, is_upper: bool) -> Array:
