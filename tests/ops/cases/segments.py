@@ -13,6 +13,7 @@ IDS, ROWS, NONE = [1, 1, 1, 3, 4, 4], [3, 0, 3, 2, 1, 0], np.int32([])
 MANY = np.random.default_rng(0).integers(0, 200, 600).astype(np.int32)
 REPEATS = values([[2, 0], [2, 0], [3, 1], [0, 1], [0, 4], [5, 4]])
 FEW_TYPES = [dtypes.float32, dtypes.int32]
+UNSET = Gradient(unlike_tensorflow="with no indices, its gradient is whatever memory held")
 
 CASES = [
     *(Case(name, rand(6, 2), IDS) for name in SORTED),
@@ -45,7 +46,7 @@ CASES = [
     *(Case(name, rand(200, 32), MANY, np.sort(MANY), only=FEW_TYPES) for name in SPARSE),
     *(Case(f"{name}WithNumSegments", rand(4), np.int64(ROWS), IDS, 7) for name in SPARSE),
     *(Case(name, rand(5, 2), ROWS, IDS, sparse_gradient=True) for name in SPARSE),
-    Case("SparseSegmentMean", rand(4, 2), NONE, NONE),
+    Case("SparseSegmentMean", rand(4, 2), NONE, NONE, gradient=UNSET),
     Case("SparseSegmentSumWithNumSegments", rand(4, 2), NONE, NONE, 2, sparse_gradient=True),
     *(Rejects("SparseSegmentSum", rand(2), [row], [0], match="indices") for row in (-1, 2)),
     Rejects("SparseSegmentSum", rand(2), [0, 1], [1, 0], match="decrease"),
