@@ -53,13 +53,20 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex64 complex128 double=float64
             float16 float32 float64 half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8
             quint16 resource string uint8 uint16 uint32 uint64 variant""",
+        "core.cancellation": "CancellationManager",
+        "core.executors": "Executor",
         "core.indexed_slices": "IndexedSlices IndexedSlicesSpec",
         "core.tensor": "Tensor",
         "core.tensor_shape": "TensorShape TensorSpec",
         "function.polymorphic": "function",
         "model.loading": "load",
+        "api.strings.each": "as_string",
+        "structures.ragged": "RaggedTensor RaggedTensorSpec",
+        "structures.sparse": "SparseTensor SparseTensorSpec",
         "state.variable": "Variable VariableAggregation VariableSynchronization",
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="autodiff autograph bitwise debugging dtypes errors image linalg math nest nn random signal train",
+    submodules="""audio autodiff autograph bitwise config data debugging distribute dtypes
+        errors estimator experimental extend image io keras linalg lite lookup math
+        nest nn ragged random raw_ops signal sparse strings test train""",
 )

@@ -1,0 +1,1 @@
+"""Functions of ragged and sparse tensors."""

@@ -1,0 +1,12 @@
+"""Tables from keys to values."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.lookup.initializers": "KeyValueTensorInitializer TextFileIndex TextFileInitializer",
+        "api.lookup.tables": "StaticHashTable StaticVocabularyTable",
+    },
+    submodules="experimental",
+)

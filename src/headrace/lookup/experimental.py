@@ -1,0 +1,8 @@
+"""Tables that can be written to."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {"api.lookup.tables": "DenseHashTable MutableHashTable"},
+)
