@@ -41,7 +41,7 @@ class _Job:
 
 
 class _Pending(Tensor):
-    """Holds its job where a tensor holds its array. Once that is done, it becomes a plain tensor."""
+    """Holds its job where a tensor holds its array. When that is done, it becomes a plain one."""
 
     __slots__ = ()
 

@@ -42,6 +42,11 @@ def find(name: str) -> Any:
     return _OPS.get(name)
 
 
+def find_public(name: str) -> Any:
+    """The same, but None for an op of the runtime's own."""
+    return None if not isinstance(name, str) or name.startswith("_") else find(name)
+
+
 def gradient_of(name: str) -> Any:
     """The op's gradient rules, or None if no gradient flows through it."""
     op = find(name)

@@ -175,9 +175,17 @@ class Trace(Handler):
         return [SymbolicTensor(value, self) for value in node.outputs]
 
     def _unique(self, op_name: str) -> str:
-        name = f"{self._prefix}{current.scope}{op_name}"
-        count = self._counts[name] = self._counts.get(name, -1) + 1
-        return f"{name}_{count}" if count else name
+        name = stem = f"{self._prefix}{current.scope}{op_name}"
+        while name in self._counts:
+            self._counts[stem] += 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._counts[name] = 0
+        return name
+
+    def name_last(self, op: Op, name: str) -> None:
+        """Name the node just traced, unless a tape has put other nodes in the op's place."""
+        if self.nodes and self.nodes[-1].op is op:
+            self.nodes[-1].name = self._unique(name)
 
     def constant(self, array: Array, dtype: DType) -> SymbolicTensor:
         return self.apply(raw.Const, (), {"value": array, "dtype": dtype})[0]

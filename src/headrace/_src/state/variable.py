@@ -120,7 +120,8 @@ class Variable(TensorOperators):
         self._handle = Tensor(box(self._state), dtypes.resource)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_state": self._state.read(), "_handle": None}
+        with handled_by(None):  # An executor may still have writes to make.
+            return vars(self) | {"_state": self.read_value()._array, "_handle": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -264,7 +265,9 @@ class Variable(TensorOperators):
     scatter_nd_min = _scatter_nd("ResourceScatterNdMin", "Lower, to the given values,")
     scatter_nd_max = _scatter_nd("ResourceScatterNdMax", "Raise, to the given values,")
 
-    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = map(_in_place, ["+", "-", "*", "/", "**"])
+    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = map(
+        _in_place, ["+", "-", "*", "/", "**"]
+    )
 
     def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
         def assign(val: Any, name: str | None = None) -> "Variable":

@@ -1,0 +1,1 @@
+"""What users add to the runtime: ops, gradients and tracing engines."""

@@ -1,0 +1,5 @@
+"""Sharing memory with other array libraries."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(__name__, {"api.dlpack": "from_dlpack to_dlpack"})

@@ -1,0 +1,12 @@
+"""Adding ops, gradients and tracing engines. Each function returns a handle that undoes it."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.extension.gradients": "no_gradient register_gradient",
+        "api.extension.user_ops": "register_op",
+        "function.engines": "register_tracing_engine set_default_tracing_engine",
+    },
+)

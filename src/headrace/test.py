@@ -1,0 +1,7 @@
+"""Checking gradients."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__, {"api.gradient_checker": "compute_gradient"}
+)
