@@ -12,7 +12,7 @@ from headrace._src.core.handlers import handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
 from headrace._src.graph.ir import Builder, Value
-from headrace._src.jit import native
+from headrace._src.jit import native, winograd_steps
 from headrace._src.jit.plan import Plan
 from headrace._src.jit.steps import Nest
 from headrace._src.jit.target import Target
@@ -111,3 +111,10 @@ def kernels(steps):
 
 def normal(seed, *shape, scale=1.0):
     return np.asarray(np.random.default_rng(seed).normal(0, scale, shape), np.float32)
+
+
+@contextlib.contextmanager
+def every_path():
+    """Take the paths that are meant for large tensors on small ones too."""
+    with mock.patch.multiple(winograd_steps, LEAST_GAIN=0.01, LEAST_CHANNELS=1, _OWN_TILES=3):
+        yield

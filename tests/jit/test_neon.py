@@ -28,7 +28,7 @@ def test_runtime_compiles():
 @pytest.mark.parametrize("seed", range(8))
 def test_kernels_compile(seed):
     graph = RandomGraph(seed, (TENSOR_MOVES, IMAGE_MOVES)[seed % 2], False)
-    with harness.on_target("neon-shaped"):
+    with harness.on_target("neon-shaped"), harness.every_path():
         plans = harness.check(graph, graph.input, tolerance=1e-4)
     found = {kernel for plan in plans for kernel in harness.kernels(plan.steps)}
     assert found

@@ -1,5 +1,7 @@
 """Compiled code against the NumPy kernels, on random graphs."""
 
+import contextlib
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +16,7 @@ from tests.jit.random_graphs import IMAGE_MOVES, TENSOR_MOVES, RandomGraph
 @given(seed=st.integers(0, 2**31), has_extremes=st.booleans())
 def test_random_graph(target, moves, seed, has_extremes):
     graph = RandomGraph(seed, moves, has_extremes)
-    with harness.on_target(target):
+    paths = harness.every_path() if seed % 2 else contextlib.nullcontext()
+    with harness.on_target(target), paths:
         # The second call finds what the first left in the arena.
         harness.check(graph, graph.input, calls=2, tolerance=1e-4)

@@ -73,7 +73,7 @@ def by_compiler(case, arrays):
     function, node, arguments = trace(case, arrays)
     if not support.may_expand(node):
         return None
-    expanded = specialised(function, function.parameters, support.may_expand)
+    expanded = specialised(function, function.parameters, support)
     if not any(map(support.lowers, expanded.pruned().nodes)):
         return None
     with harness.native_runs() as plans:

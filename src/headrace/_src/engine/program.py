@@ -1,10 +1,11 @@
 """The pipeline from a function to a callable.
 
-    raise TF1 control flow -> inline, fold -> take variables for weights -> partition
+    raise TF1 control flow -> inline, fold -> take variables for weights -> enclose loops
+    -> partition
 
 and then, for each compilable part and each set of input shapes:
 
-    fold, expand, simplify -> fuse -> plan
+    fold, expand, turn loops into scans, simplify -> fuse -> plan
 """
 
 import functools
@@ -19,6 +20,7 @@ from headrace._src.engine.specialiser import Specialiser, interpreted, is_worthw
 from headrace._src.executor.interpreter import body_of
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
 from headrace._src.jit import support
+from headrace._src.passes.loops import enclosed, is_enclosure
 from headrace._src.passes.optimise import optimised
 from headrace._src.passes.partition import partition, shape_arithmetic
 
@@ -51,25 +53,39 @@ class Program:
         return self._body(context, arguments)
 
 
-def _compiled(function: Function, is_eager: bool) -> Body:
+def _compiled(
+    function: Function, is_eager: bool, takes_loops: bool = True, shapes: Sequence[int] = ()
+) -> Body:
+    """`shapes` are the positions of parameters that hold shapes."""
     guards: dict[Function, list[int]] = {}
 
     def bind(node: Node, inner: Function) -> Body:
-        if inner in guards:
+        if inner not in guards:
+            return _compiled(inner, is_eager, not is_enclosure(node))
+        if not any(map(is_enclosure, inner.nodes)):
             return Specialiser(inner, guards[inner], is_eager)
-        return _compiled(inner, is_eager)
+        # Where a loop cannot run natively as a whole, its body still can.
+        otherwise = functools.partial(_compiled, inner, is_eager, False, guards[inner])
+        return Specialiser(inner, guards[inner], is_eager, otherwise)
 
     if has_dead_values(function):
         return body_of(function, bind)
-    planned = shape_arithmetic(function, support.is_numeric)
+    if takes_loops:
+        function = enclosed(function, support.may_compile)
+    given = [function.parameters[position] for position in shapes]
+    planned = shape_arithmetic(function, support.is_numeric, given)
 
     def note_guards(inner: Function, inputs: Sequence[Value]) -> None:
-        guards[inner] = [position for position, value in enumerate(inputs) if value.node in planned]
+        guards[inner] = [position for position, value in enumerate(inputs) if value in planned]
 
     def is_native(node: Node) -> bool:
+        if is_enclosure(node):
+            return takes_loops and support.is_numeric(node)
+        if not planned.isdisjoint(node.outputs):
+            return True
         read = [node.inputs[position] for position in node.op.read_positions(node.attrs)]
-        is_planned = all(value.constant is not None or value.node in planned for value in read)
-        return node in planned or (is_planned and support.may_compile(node) and bool(node.inputs))
+        is_planned = all(value.constant is not None or value in planned for value in read)
+        return is_planned and support.may_compile(node) and bool(node.inputs)
 
     native = set(filter(is_native, function.nodes))
     worthwhile = functools.partial(is_worthwhile, is_eager)

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.base.dtypes import Array
@@ -14,6 +14,7 @@ from headrace._src.graph.ir import Function, Node
 from headrace._src.jit import support
 from headrace._src.passes.optimise import specialised
 from headrace._src.passes.partition import partition
+from headrace._src.passes.scans import NoScan
 
 _MOST_PLANS = 64
 _MOST_ARENA_BYTES = 1 << 30
@@ -41,26 +42,40 @@ def interpreted(function: Function) -> Body:
 
 
 class _Native:
-    """One plan. The NumPy kernels repeat a run that fails, and raise the error that it deserves."""
+    """One plan. A run that fails is repeated with plain sums, if it had others, and then by the
+    NumPy kernels, which raise the error that it deserves."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, may_reorder: bool = True) -> None:
         from headrace._src.jit.plan import Plan
 
-        self.plan = Plan(function)
+        self.plan = Plan(function, may_reorder)
         self._function = function
-        self._fallback: Body | None = None
+
+    @functools.cached_property
+    def _fallback(self) -> Body:
+        if self.plan.has_reordered:
+            return _Native(self._function, may_reorder=False)
+        return interpreted(self._function)
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
-        if (results := self.plan(arguments)) is not None:
-            return results
-        self._fallback = self._fallback or interpreted(self._function)
-        return self._fallback(context, arguments)
+        results = self.plan(arguments)
+        return self._fallback(context, arguments) if results is None else results
 
 
 class Specialiser:
-    """`guards` are the parameters that hold shapes, whose values a plan depends on too."""
+    """`guards` are the parameters that hold shapes, whose values a plan depends on too.
 
-    def __init__(self, function: Function, guards: Sequence[int], is_eager: bool) -> None:
+    `otherwise` makes what runs the shapes that have no plan.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        guards: Sequence[int],
+        is_eager: bool,
+        otherwise: Callable[[], Body] | None = None,
+    ) -> None:
+        self._otherwise = otherwise
         self._function = function
         self._guards = guards
         self._is_eager = is_eager
@@ -70,7 +85,7 @@ class Specialiser:
 
     @functools.cached_property
     def _interpreter(self) -> Body:
-        return interpreted(self._function)
+        return self._otherwise() if self._otherwise else interpreted(self._function)
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
         key: tuple[Any, ...] = tuple([array.shape for array in arguments])
@@ -119,12 +134,17 @@ class Specialiser:
         return False
 
     def _compile(self, specs: Sequence[Spec]) -> tuple[Body, int]:
-        function = specialised(self._function, specs, support.may_expand)
+        try:
+            function = specialised(self._function, specs, support)
+        except NoScan:
+            return self._interpreter, 0
         lowered = set(filter(support.lowers, function.nodes))
         function = partition(function, lowered, functools.partial(is_worthwhile, self._is_eager))
         natives = []
 
         def bind(node: Node, inner: Function) -> Body:
+            if node.op.name != "_Compiled":
+                return interpreted(inner)
             natives.append(_Native(inner))
             return natives[-1]
 

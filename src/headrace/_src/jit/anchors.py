@@ -10,6 +10,7 @@ from headrace._src.jit.product_steps import Product, Sizes, add_product
 from headrace._src.jit.steps import Fused, Steps
 from headrace._src.jit.support import CONVOLUTIONS, POOLS, PRODUCTS, WINDOWS, einsum_terms
 from headrace._src.jit.views import Axes, View, merged
+from headrace._src.jit.winograd_steps import add_winograd, best_size
 
 ViewOf = Callable[[Value], View]
 
@@ -54,6 +55,9 @@ def _rearranged(value: Value, shape: Sequence[int], order: Sequence[int]) -> Wei
 
 def _convolution(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:
     source, filters = view_of(node.inputs[0]), node.inputs[1]
+    if size := best_size(steps, node, source):
+        add_winograd(steps, node, fused, source, size)
+        return
     *window, depth, outputs = filters.static
     channels, channel_stride = source.axes[-1]
     groups = channels // depth

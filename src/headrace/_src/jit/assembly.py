@@ -115,7 +115,8 @@ class Code:
 
     def stack(self, element: str, count: int) -> Register:
         with self.at_entry():
-            return self.emit("ptr", 0, f"alloca {element}, i64 {count}, align 64")
+            alignment = 64 if count > 1 else 8
+            return self.emit("ptr", 0, f"alloca {element}, i64 {count}, align {alignment}")
 
     # Arithmetic. A Python number takes the type of the other operand.
 
@@ -147,6 +148,12 @@ class Code:
     def fma(self, a: Register, b: Number, c: Number) -> Register:
         """a * b + c, rounded once where the processor can."""
         return self.intrinsic("fmuladd", a, self.like(b, a), self.like(c, a))
+
+    def divide(self, a: Register, b: Register) -> tuple[Register, Register]:
+        """The quotient and remainder of two counts. In 32 bits, which is several times faster."""
+        narrow = self.binary("udiv", *(self.convert("trunc", each, "i32") for each in (a, b)))
+        quotient = self.convert("zext", narrow, "i64")
+        return quotient, self.sub(a, self.mul(quotient, b))
 
     def least(self, a: Number, b: Number) -> Register:
         return self.intrinsic("smin", *self._pair(a, b))
@@ -235,6 +242,19 @@ class Code:
     def prefetch(self, pointer: Register) -> None:
         """Ask for a line in the second-level cache."""
         self.call("prefetch.p0", None, pointer, *(literal(flag, "i32") for flag in (0, 2, 1)))
+
+    @contextlib.contextmanager
+    def flushing_denormals(self) -> Iterator[None]:
+        """Take numbers below 1e-38 for zero, as TensorFlow does: x86 multiplies them slowly."""
+        if not self.target.is_x86:
+            yield
+            return
+        saved, changed = self.stack("i32", 1), self.stack("i32", 1)
+        self.call("x86.sse.stmxcsr", None, saved)
+        self.store(self.binary("or", self.load(saved, "i32"), 0x8040), changed)
+        self.call("x86.sse.ldmxcsr", None, changed)
+        yield
+        self.call("x86.sse.ldmxcsr", None, saved)
 
     # Control flow.
 

@@ -5,7 +5,8 @@ import dataclasses
 
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.jit.kernels.arithmetic import REDUCTIONS
-from headrace._src.jit.support import ELEMENTWISE, PRODUCTS, WINDOWS
+from headrace._src.jit.support import PRODUCTS, WINDOWS
+from headrace._src.opkit.core_ops import ELEMENTWISE
 
 _MOST_MEMBERS = 48  # Longer kernels compile slowly and run out of registers.
 
@@ -53,7 +54,7 @@ def grouped(function: Function) -> dict[Node, Group]:
     for node in reversed(function.nodes):
         if node in groups:
             continue
-        (value,) = node.outputs
+        value = node.outputs[0]
         anchor = node if _is_anchor(node) else _product_behind(node, consumers)
         if not (anchor or node.op.name in (*ELEMENTWISE, "GatherV2") or reduces_rows(node)):
             continue

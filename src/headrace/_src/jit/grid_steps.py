@@ -5,12 +5,13 @@ from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.jit.kernels.expression import Expression, Operand
-from headrace._src.jit.kernels.rows import RowKernel
-from headrace._src.jit.kernels.window import WindowKernel
+from headrace._src.jit.kernels.rows import LONG_ROW, RowKernel
+from headrace._src.jit.kernels.window import Slide, WindowKernel
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
 from headrace._src.jit.views import Axes, View, merged, merged_together
 
 _LONG_SUM = 1024
+_MOST_SLIDING_TAPS, _MOST_SLIDING_STEP = 7, 2
 
 
 class _Grid:
@@ -23,6 +24,7 @@ class _Grid:
             axes = merged_together(*axes)
         rows = merged_together(*(each[:-1] for each in axes))
         self.columns, self.line_rows = axes[0][-1][0], rows[0][-1][0]
+        self.is_whole = self.columns % steps.target.lanes == 0
         self.lines = math.prod(size for size, _ in rows[0][:-1])
         self.arguments: dict[str, Any] = {"columns": self.columns, "line rows": self.line_rows}
         self.operands: list[Operand] = []
@@ -65,7 +67,10 @@ def add_rows(
     expression = Expression(tuple(fused.instructions), tuple(grid.operands))
     slow = sum(operand.layout == "strided" for operand in grid.operands) * steps.target.lanes
     cost = (fused.cost + slow) * (3 if reduces else 2)
-    grid.add(RowKernel(expression, reduces_output), cost, splits_columns=not reduces)
+    kernel = RowKernel(
+        expression, grid.is_whole, reduces_output, reduces and grid.columns > LONG_ROW
+    )
+    grid.add(kernel, cost, splits_columns=not reduces)
 
 
 def add_copy(steps: Steps, source: View, destination: View) -> None:
@@ -102,6 +107,11 @@ def add_window(
         # A block's cost is its rows', plus about two for the filter, the loop and the latency.
         key=lambda size: -(-grid.line_rows // size) * (size + 2),
     )
+    slide, row_stride = None, grid.arguments["source row stride"]
+    if row_stride > 0 and tap_stride > 0 and run_taps <= _MOST_SLIDING_TAPS:
+        unit = grid.arguments["unit stride"] = math.gcd(row_stride, tap_stride)
+        if max(row_stride, tap_stride) <= _MOST_SLIDING_STEP * unit:
+            slide = Slide(run_taps, row_stride // unit, tap_stride // unit)
     is_sum = (
         reduction in ("Sum", "Mean") and weights is None and source.buffer.dtype is dtypes.float32
     )
@@ -111,6 +121,8 @@ def add_window(
         weights is not None,
         is_sum and count > _LONG_SUM,
         block,
+        slide if block > 1 else None,
+        grid.is_whole,
         Expression(tuple(fused.instructions), tuple(grid.operands[1:])),
     )
     grid.add(kernel, 2 * count + fused.cost, block)

@@ -1,6 +1,7 @@
 """From a function of core ops with known shapes to steps over views."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from headrace._src.graph.ir import Function, Node, Value, is_weight, weight_of
 from headrace._src.jit.anchors import add_anchored
 from headrace._src.jit.fusion import Group, grouped
 from headrace._src.jit.grid_steps import add_copy, add_rows, dense_copy
+from headrace._src.jit.loop_steps import add_scan
 from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.steps import Step, Steps, fused
 from headrace._src.jit.support import slice_ranges
-from headrace._src.jit.target import Target
 from headrace._src.jit.views import View
 
 
@@ -24,12 +25,17 @@ class Lowered(NamedTuple):
     outputs: list[View]
 
 
-def lower(function: Function, target: Target, threads: int) -> Lowered:
-    lowering = _Lowering(function, Steps(target, threads))
+def lower(function: Function, steps: Steps) -> Lowered:
+    lowering = _Lowering(function, steps, {}, {})
     inputs = [lowering.define(value) for value in function.parameters]
-    for node in function.nodes:
-        lowering.add(node)
-    return Lowered(inputs, lowering.steps.steps, list(map(lowering.view_of, function.results)))
+    return Lowered(inputs, steps.steps, lowering.results())
+
+
+def _lower_within(
+    steps: Steps, function: Function, inputs: Sequence[View], homes: Mapping[Value, View]
+) -> list[View]:
+    views = dict(zip(function.parameters, inputs, strict=True))
+    return _Lowering(function, steps, views, homes).results()
 
 
 def _ints(value: Value) -> Sequence[int]:
@@ -50,12 +56,19 @@ def _parts(node: Node, whole: View) -> list[tuple[Value, View]]:
 
 
 class _Lowering:
-    def __init__(self, function: Function, steps: Steps) -> None:
-        self.steps = steps
+    def __init__(
+        self,
+        function: Function,
+        steps: Steps,
+        views: dict[Value, View],
+        homes: Mapping[Value, View],
+    ) -> None:
+        self.function, self.steps, self.views = function, steps, views
         self.groups = grouped(function)
-        self.views: dict[Value, View] = {}
         # Where a value should be written, so that padding or joining it copies nothing.
         self.homes: dict[Value, View] = {}
+        for value, home in homes.items():
+            self._offer(value, home)
         for node in reversed(function.nodes):
             if node.op.name in ("ConcatV2", "PadV2"):
                 for value, part in _parts(node, self._home(node.outputs[0])):
@@ -65,7 +78,7 @@ class _Lowering:
         while home and value.op == "Reshape" and value.node not in self.groups:
             value = value.inputs[0]
             home = home.reshaped(value.static)
-        is_written = value.node is None or value.node in self.groups or value.op == "ConcatV2"
+        is_written = value.node in self.groups or value.op in (None, "ConcatV2", "_Scan")
         # A producer stores whole vectors best, and its other readers load them best.
         if home and is_written and (home.strides[-1:] in ((), (1,)) or home.shape[-1] == 1):
             self.homes.setdefault(value, home)
@@ -91,16 +104,26 @@ class _Lowering:
         weight = Weight.derived(prepare, prepare, weight_of(value))
         return View.fresh(value.dtype, value.static, weight=weight)
 
-    def add(self, node: Node) -> None:
-        (value,) = node.outputs
-        self.steps.name = node.name
-        if node in self.groups:
+    def results(self) -> list[View]:
+        for node in self.function.nodes:
+            self._add(node)
+        return list(map(self.view_of, self.function.results))
+
+    def _add(self, node: Node) -> None:
+        value, self.steps.name = node.outputs[0], node.name
+        if node.op.name == "_Scan":
+            inputs = list(map(self.view_of, node.inputs))
+            stacks = list(map(self.define, node.outputs[node.attrs["carried"] :]))
+            lower = functools.partial(_lower_within, self.steps)
+            states = add_scan(self.steps, node, inputs, stacks, lower)
+            self.views.update(zip(node.outputs, states, strict=False))
+        elif node in self.groups:
             if self.groups[node].result is value:
                 self._add_group(self.groups[node])
         elif node.op.name in ("ConcatV2", "PadV2"):
             for source, part in _parts(node, self.define(value)):
                 view = self.view_of(source)
-                if _elements(view) != _elements(part):
+                if not view.is_same(part):
                     add_copy(self.steps, view, part)
         elif not is_weight(value):
             self.views[value] = self._viewed(node, self.view_of(node.inputs[0]))
@@ -133,8 +156,3 @@ class _Lowering:
 
 def _contiguous(array: Array) -> Array:
     return np.require(array, requirements=["C", "A"])
-
-
-def _elements(view: View) -> tuple[object, ...]:
-    """Equal for two views of one shape that hold the very same elements."""
-    return view.buffer, view.offset, [stride for size, stride in view.axes if size > 1]

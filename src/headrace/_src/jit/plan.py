@@ -11,6 +11,7 @@ from headrace._src.graph.ir import Function
 from headrace._src.jit import native, threads
 from headrace._src.jit.lowering import lower
 from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_out
+from headrace._src.jit.steps import Steps
 from headrace._src.jit.table import TableWriter
 from headrace._src.jit.views import View
 
@@ -18,10 +19,12 @@ _FIRST_AND_STOP = slice(2, 4)  # A call's layout is in `runtime.ll`.
 
 
 class Plan:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, may_reorder: bool = True) -> None:
         self._pool = threads.pool()
         self.target = native.host()
-        self.inputs, self.steps, self.outputs = lower(function, self.target, self._pool.size)
+        steps = Steps(self.target, self._pool.size, may_reorder)
+        self.inputs, self.steps, self.outputs = lower(function, steps)
+        self.has_reordered = steps.has_reordered
         self.is_shared = any(step.wants_pool for step in self.steps)
         touched = [self.inputs, *(step.views() for step in self.steps), self.outputs]
         buffers = [[view.buffer for view in views] for views in touched]
@@ -32,14 +35,17 @@ class Plan:
         )
         self._idle: list[_Instance] = []
 
-    def __call__(self, arguments: Sequence[Array]) -> list[Array] | None:
-        """The results, or None if a kernel met a value that only the NumPy kernels can judge."""
+    def _idle_instance(self) -> "_Instance":
         try:
             instance = self._idle.pop()
         except IndexError:
-            instance = _Instance(self)
-        if instance.writes != writes.count and not instance.is_current(self):
-            instance = _Instance(self)
+            return _Instance(self)
+        is_current = instance.writes == writes.count or instance.is_current(self)
+        return instance if is_current else _Instance(self)
+
+    def __call__(self, arguments: Sequence[Array]) -> list[Array] | None:
+        """The results, or None if a kernel met a value that it cannot judge."""
+        instance = self._idle_instance()
         for view, array in zip(instance.inputs, arguments, strict=False):
             view[...] = array
         pool = self._pool
@@ -52,7 +58,7 @@ class Plan:
 
     def step_seconds(self, arguments: Sequence[Array], runs: int) -> list[float]:
         """The least time that each step takes, in this many runs of the whole table."""
-        instance, pool = _Instance(self), self._pool
+        instance, pool = self._idle_instance(), self._pool
         best = [float("inf")] * len(self.steps)
         for _ in range(runs):
             for view, array in zip(instance.inputs, arguments, strict=True):
@@ -64,6 +70,8 @@ class Plan:
                 start = time.perf_counter()
                 pool.enter(pool.address, instance.address, 0)
                 best[number] = min(best[number], time.perf_counter() - start)
+        instance.call[_FIRST_AND_STOP] = 0, len(best)
+        self._idle.append(instance)
         return best
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,16 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.weights import Weight
 from headrace._src.jit.grid_steps import add_copy, dense_copy
 from headrace._src.jit.kernels.expression import Expression
-from headrace._src.jit.kernels.product import ProductKernel
+from headrace._src.jit.kernels.product import MOST_STASHED_TILES, ProductKernel
 from headrace._src.jit.memory import aligned_zeros
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
 from headrace._src.jit.target import Target
 from headrace._src.jit.views import Axes, View, merged, offsets
 
 _MOST_ROWS = 8  # Each row needs a general register for its address.
+_UNROLL = 4
+_BATCH_COST = 2000  # Enough to outweigh the cost of starting a task.
+_BLOCK_BYTES = 64 * 1024  # Of `right`.
 _CACHED_BYTES = 192 * 1024  # Of `left` in one task, to stay in the second-level cache.
 
 
@@ -66,8 +70,8 @@ def choose_tile(target: Target, rows: int, columns: int) -> tuple[int, int]:
         return min((target.registers - width - 1) // width, _MOST_ROWS)
 
     def time(height: int, width: int) -> float:
-        """Of one round of the inner loop: bound by multiplies, loads or latency."""
-        return max(height * width, 1.25 * (height + width), 8) + 0.5 * width
+        """Of one round of the inner loop: its multiplies or their latency, and all the rest."""
+        return max(height * width, 8) + 0.6 * (height + width + 4)
 
     widths = range(1, (4 if target.registers == 32 else 2) + 1)
     width = min(widths, key=lambda w: -(-vectors // w) * time(most_rows(w), w) / most_rows(w))
@@ -116,11 +120,14 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     batch_tiles = -(-rows // height)
 
     def row_table(batch_axes: Axes, row_axes: Axes) -> Array:
-        """The last row repeats to fill its tile, and is then computed and stored again."""
+        """The last row repeats to fill its tile, and is then computed and stored again.
+
+        One more tile follows, for prefetching.
+        """
 
         def make() -> Array:
             filled = offsets(row_axes)[np.minimum(np.arange(batch_tiles * height), rows - 1)]
-            return np.add.outer(offsets(batch_axes), filled)
+            return np.append(np.add.outer(offsets(batch_axes), filled), [0] * height)
 
         return steps.shared_table((tuple(batch_axes), tuple(row_axes), height), make)
 
@@ -133,16 +140,17 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
         left = dense_copy(steps, left)
         groups = _split(left, batches, rows, inner)
     assert groups
-    *runs, (run_length, stride) = groups[2]
-    arguments |= {
-        "left": left,
-        "left rows": row_table(*groups[:2]),
-        "run offsets": steps.table(runs),
-        "runs": inner // run_length,
-        "left stride": stride or 1,
-        "run span": run_length * (stride or 1),
-        "columns": columns,
-    }
+    arguments |= {"left": left, "left rows": row_table(*groups[:2]), "columns": columns}
+    # Narrow tiles have too few multiplies to hide the loop's own instructions.
+    run_length, stride = groups[2][-1]
+    may_unroll = vectors <= 2 < height and isinstance(product.right, Weight)
+    unroll = _UNROLL if may_unroll and stride == 1 and run_length % _UNROLL == 0 else 1
+    _add_runs(
+        steps,
+        arguments,
+        groups[2],
+        inner if height == 1 else _BLOCK_BYTES // (4 * width),
+    )
 
     operands, destination = [], fused.views[-1]
     for number, view in enumerate(fused.views):
@@ -166,13 +174,39 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     cost = tiles * panels * height * vectors * (inner + 2 * fused.cost)
     if height == 1:
         cost *= 3  # Every weight is loaded for one multiply.
-    tasks = _divide(steps, arguments, product.sizes, (tiles, panels), (height, width), cost)
+    # Neighbouring rows of a convolution overlap, so only about one run of each is new.
+    row_bytes = 4 * run_length
+    tasks = _divide(steps, arguments, product.sizes, (tiles, panels), height, row_bytes, cost)
+    is_blocked = arguments["block runs"] < arguments["runs"]
+    arguments["stash step"] = height * width if is_blocked else 0
+    per_fetch = 4 * width * min(unroll, 2) / arguments["task tiles"]
+    is_packed = isinstance(product.right, Weight)
+    arguments["prefetch bytes"] = min(math.ceil(per_fetch), 64) if is_packed else 0
     epilogue = Expression(tuple(fused.instructions), tuple(operands))
-    steps.add(
-        ProductKernel(height, vectors, epilogue), arguments, tasks, cost, math.prod(product.sizes)
-    )
+    kernel = ProductKernel(height, vectors, unroll, columns % width == 0, epilogue)
+    steps.add(kernel, arguments, tasks, cost, math.prod(product.sizes))
     if view is not destination:
         add_copy(steps, view, destination)
+
+
+def _add_runs(steps: Steps, arguments: dict[str, Any], inner: Axes, block: int) -> None:
+    """Cut the inner axes into runs, and those into blocks of about `block` elements."""
+    *outer, (length, stride) = inner
+    stride, pieces = stride or 1, max(round(length / block), 1)
+    piece = min(-(-length // (pieces * _UNROLL)) * _UNROLL, length)
+    cuts, count = np.arange(0, length, piece), math.prod(size for size, _ in outer)
+    right_stride = arguments["right stride"]
+
+    def table(name: str, make: Callable[[], Array]) -> None:
+        arguments[name] = steps.shared_table((name, tuple(inner), piece, right_stride), make)
+
+    table("run starts", lambda: np.add.outer(offsets(outer), cuts * stride))
+    table("run stops", lambda: np.add.outer(offsets(outer), np.append(cuts[1:], length) * stride))
+    done = np.append(np.add.outer(np.arange(count) * length, cuts), count * length)
+    table("right runs", lambda: done * right_stride)
+    runs = count * len(cuts)
+    blocks = min(max(round(count * length / block), 1), runs)
+    arguments |= {"runs": runs, "block runs": -(-runs // blocks), "left stride": stride}
 
 
 def _divide(
@@ -180,15 +214,16 @@ def _divide(
     arguments: dict[str, Any],
     sizes: Sizes,
     counts: tuple[int, int],
-    tile: tuple[int, int],
+    height: int,
+    row_bytes: int,
     cost: int,
 ) -> int:
     """Split the tiles and panels into tasks, and give their number."""
-    (tiles, panels), (height, width) = counts, tile
+    tiles, panels = counts
     wanted = steps.wanted_tasks(cost)
-    # Neighbouring rows of a convolution overlap, so only about one run of each is new.
-    row_bytes = 4 * sizes.inner // arguments["runs"]
-    tile_parts = -(-tiles * height * row_bytes // _CACHED_BYTES)
+    tile_parts = min(-(-tiles * height * row_bytes // _CACHED_BYTES), tiles)
+    if arguments["block runs"] < arguments["runs"]:
+        tile_parts = max(tile_parts, -(-tiles // MOST_STASHED_TILES))
     # A thread's tasks are neighbours, so each thread reads only its part of the larger operand.
     by_panels = sizes.batches == 1 and sizes.columns * sizes.inner > sizes.rows * row_bytes // 4
     by_panels = by_panels and panels >= steps.threads
@@ -199,6 +234,11 @@ def _divide(
         tile_parts = min(max(tile_parts, wanted), tiles)
         panel_parts = min(-(-wanted // tile_parts), panels)
     task_tiles, task_panels = -(-tiles // tile_parts), -(-panels // panel_parts)
+    batch_tiles = tiles // sizes.batches
+    if sizes.batches > 1 and task_tiles >= batch_tiles / 2 and batch_tiles <= MOST_STASHED_TILES:
+        # With one batch in a task, packed weights are read, and fetched ahead, in their order.
+        is_large = cost // sizes.batches > _BATCH_COST
+        task_tiles = batch_tiles * (1 if is_large else max(task_tiles // batch_tiles, 1))
     tile_parts, panel_parts = -(-tiles // task_tiles), -(-panels // task_panels)
     arguments |= {
         "tiles": tiles,
@@ -209,6 +249,5 @@ def _divide(
         "task panels": task_panels,
         "panels parts": panel_parts,
         "panels period": tile_parts if by_panels else 1,
-        "prefetch bytes": min(math.ceil(4 * width / task_tiles), 64) if by_panels else 0,
     }
     return tile_parts * panel_parts

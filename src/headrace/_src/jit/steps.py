@@ -73,8 +73,10 @@ _COSTS |= {"Erf": 40, "Erfc": 30, "Pow": 800, "Sin": 500, "Cos": 500, "gather": 
 class Steps:
     """The steps so far, and what is needed to make more."""
 
-    def __init__(self, target: Target, threads: int) -> None:
+    def __init__(self, target: Target, threads: int, may_reorder: bool) -> None:
         self.target = target
+        # Whether steps may rearrange sums in ways that hold for finite numbers only.
+        self.may_reorder, self.has_reordered = may_reorder, False
         self.threads = threads
         self.steps: list[Step] = []
         self.name = ""

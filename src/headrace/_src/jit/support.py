@@ -6,8 +6,8 @@ from headrace._src.base import dtypes
 from headrace._src.core.op import Op
 from headrace._src.graph.ir import Node
 from headrace._src.jit.kernels import arithmetic
+from headrace._src.opkit.core_ops import ELEMENTWISE
 
-ELEMENTWISE = {*arithmetic.ON_ANY_DTYPE, *arithmetic.ON_FLOATS, *arithmetic.ON_FLOAT32, "Cast"}
 VIEWS = {"Reshape", "Transpose", "BroadcastTo", "ReverseV2", "StridedSlice"}
 CONVOLUTIONS = {"Conv2D", "Conv3D"}
 PRODUCTS = {"BatchMatMulV2", "Einsum", *CONVOLUTIONS}
@@ -45,6 +45,8 @@ def may_expand(node: Node) -> bool:
 def lowers(node: Node) -> bool:
     """Whether the node, as it stands, is a core op in the form that has a kernel."""
     name, attrs, inputs = node.op.name, node.attrs, node.inputs
+    if name == "_Scan":  # Made only with a body that lowers.
+        return is_numeric(node) and all((v.size or 0) <= _MOST_ELEMENTS for v in node.outputs)
     if name not in CORE or node.fault or not may_expand(node):
         return False
     if any((value.size or 0) > _MOST_ELEMENTS for value in (*inputs, *node.outputs)):
@@ -119,7 +121,7 @@ _MOVES = {*VIEWS, "Squeeze", "ExpandDims", "Slice", "Split", "SplitV", "Unpack",
 _LONG = {*_FILTERS, *_SPREADS, *_MATRICES, *POOLS, "MaxPoolV2", "Softmax", "LogSoftmax", "LRN"}
 _LONG |= {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "LSTMBlockCell", "GRUBlockCell"}
 _LONG |= {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
-_LONG |= {"ResizeBilinear", "ResizeBicubic"}
+_LONG |= {"ResizeBilinear", "ResizeBicubic", "PartitionedCall", "_Scan"}
 
 
 def multiply_adds(node: Node) -> int:

@@ -63,6 +63,14 @@ class View(NamedTuple):
         shape, strides = zip(*listed, strict=True) if listed else ((), ())
         return View(self.buffer, self.offset + shift, shape, strides, self.motions)
 
+    def is_same(self, other: "View") -> bool:
+        """Whether a view of the same shape holds the very same elements."""
+        mine, theirs = (
+            (each.buffer, each.offset, each.motions, [step for n, step in each.axes if n > 1])
+            for each in (self, other)
+        )
+        return mine == theirs
+
     def moving(self, nest: object, places: Array) -> "View":
         motion = Motion(nest, np.ascontiguousarray(places, np.int32))
         return self._replace(motions=(*self.motions, motion))

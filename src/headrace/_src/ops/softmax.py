@@ -50,7 +50,7 @@ def _softmax_shape(logits: Spec) -> Shape:
 @Softmax.expand
 def _softmax_expand(logits: Any) -> Any:
     _, powers, totals = _traced_parts(logits)
-    return powers / totals
+    return powers * (1 / totals)
 
 
 @LogSoftmax.expand

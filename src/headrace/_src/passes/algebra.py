@@ -7,7 +7,9 @@ from headrace._src.core.registry import raw
 from headrace._src.graph.ir import Node, Value, is_weight
 from headrace._src.passes.rewriter import Rewriter, Rule, rule
 
-RULES: dict[str, list[Rule]] = {}
+MERGING: dict[str, list[Rule]] = {}
+# These wait until values are where they will stay, and it is known which are shared.
+FOLDING: dict[str, list[Rule]] = {}
 
 _FILTERED = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BatchMatMulV2")
 
@@ -29,21 +31,21 @@ def again(node: Node | None, *inputs: Any, **changes: Any) -> Any:
     return node.op(*inputs, **attrs | changes)
 
 
-@rule(RULES, "Reshape", "BroadcastTo", "PadV2", "Cast")
+@rule(MERGING, "Reshape", "BroadcastTo", "PadV2", "Cast")
 def drop_unchanged(rewriter: Rewriter, node: Node) -> Any:
     source, result = node.inputs[0], node.outputs[0]
     is_same = result.is_static and source.shape == result.shape and source.dtype is result.dtype
     return source if is_same else None
 
 
-@rule(RULES, "Reshape")
+@rule(MERGING, "Reshape")
 def merge_reshapes(rewriter: Rewriter, node: Node) -> Any:
     if node.inputs[0].op != "Reshape" or not (is_sized(node) and node.inputs[0].inputs[0].size):
         return None
     return raw.Reshape(node.inputs[0].inputs[0], node.outputs[0].static)
 
 
-@rule(RULES, "Transpose")
+@rule(MERGING, "Transpose")
 def merge_transposes(rewriter: Rewriter, node: Node) -> Any:
     source, order = node.inputs[0], node.inputs[1].known_ints()
     if order is None or not is_sized(node):
@@ -54,7 +56,7 @@ def merge_transposes(rewriter: Rewriter, node: Node) -> Any:
     return raw.Reshape(source, node.outputs[0].static) if moved == sorted(moved) else None
 
 
-@rule(RULES, "PadV2")
+@rule(MERGING, "PadV2")
 def merge_pads(rewriter: Rewriter, node: Node) -> Any:
     source, paddings, fill = node.inputs
     if source.op != "PadV2" or source.inputs[2] is not fill:
@@ -65,7 +67,7 @@ def merge_pads(rewriter: Rewriter, node: Node) -> Any:
     )
 
 
-@rule(RULES, "ConcatV2")
+@rule(MERGING, "ConcatV2")
 def drop_empty_parts(rewriter: Rewriter, node: Node) -> Any:
     *parts, axis = node.inputs
     kept = [part for part in parts if part.size != 0]
@@ -74,7 +76,7 @@ def drop_empty_parts(rewriter: Rewriter, node: Node) -> Any:
     return kept[0] if len(kept) == 1 else raw.ConcatV2(kept, axis)
 
 
-@rule(RULES, "Sum", "Prod", "Max", "Min")
+@rule(FOLDING, "Sum", "Prod", "Max", "Min")
 def reduce_rows(rewriter: Rewriter, node: Node) -> Any:
     """A reduction over the last axes becomes one over the last axis, which it keeps."""
     source, axes = node.inputs[0], node.inputs[1].known_ints()
@@ -118,7 +120,7 @@ def _scaled(rewriter: Rewriter, source: Value, scale: Value) -> Any:
     return again(source.node, source.inputs[0], filters * scale)
 
 
-@rule(RULES, "Mul")
+@rule(FOLDING, "Mul")
 def fold_scale(rewriter: Rewriter, node: Node) -> Any:
     """Batch normalisation scales each channel, which its filter can do once and for all."""
     for source, scale in (node.inputs, node.inputs[::-1]):
@@ -127,7 +129,7 @@ def fold_scale(rewriter: Rewriter, node: Node) -> Any:
     return None
 
 
-@rule(RULES, "AddV2")
+@rule(FOLDING, "AddV2")
 def fold_shift(rewriter: Rewriter, node: Node) -> Any:
     """A convolution's bias and the shift of the normalisation after it are one sum."""
     source, shift = node.inputs

@@ -1,15 +1,20 @@
 """The stages of rewriting, in order."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from headrace._src.core.context import Resources
 from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function, Node
-from headrace._src.passes import algebra, inlining, variables
+from headrace._src.passes import algebra, inlining, layout, scans, strides, variables
 from headrace._src.passes.rewriter import joined, rewrite
 from headrace._src.passes.structure import structured
+
+# The rules for known shapes. The second stage learns from the first which values are shared.
+_FIRST = joined(layout.RULES, algebra.MERGING, strides.EXPOSING)
+_SECOND = joined(strides.RULES, algebra.MERGING, algebra.FOLDING)
 
 
 def optimised(
@@ -26,8 +31,22 @@ def optimised(
     return function, shapes
 
 
-def specialised(
-    function: Function, specs: Sequence[Spec], expands: Callable[[Node], bool]
-) -> Function:
-    """The function for inputs of known shapes, in core ops wherever `expands` allows."""
-    return rewrite(rewrite(function, {}, specs, expands), algebra.RULES, expands=expands)
+class Backend(Protocol):
+    """What a compiler says of a node."""
+
+    def may_compile(self, node: Node, /) -> bool: ...
+
+    def may_expand(self, node: Node, /) -> bool: ...
+
+    def lowers(self, node: Node, /) -> bool: ...
+
+
+def specialised(function: Function, specs: Sequence[Spec], backend: Backend) -> Function:
+    """The function for inputs of known shapes, in core ops wherever the backend allows.
+
+    Raises `NoScan` if it has an enclosed loop that cannot become one.
+    """
+    finished = functools.partial(rewrite, rules=_SECOND, expands=backend.may_expand)
+    compiler = scans.Compiler(backend.may_compile, backend.lowers, finished)
+    rules = joined(_FIRST, {"PartitionedCall": [compiler.rule]})
+    return finished(rewrite(function, rules, specs, backend.may_expand))

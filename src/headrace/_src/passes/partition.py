@@ -10,15 +10,17 @@ from headrace._src.passes.surgery import cut_out, dtypes_of, make_node
 SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 
 
-def shape_arithmetic(function: Function, is_numeric: Callable[[Node], bool]) -> set[Node]:
-    """The nodes whose values follow from shapes and constants alone, so that a plan knows them."""
-    found: set[Node] = set()
+def shape_arithmetic(
+    function: Function, is_numeric: Callable[[Node], bool], given: Collection[Value] = ()
+) -> set[Value]:
+    """The values that follow from shapes, constants and `given` alone, which a plan knows."""
+    found = set(given)
     for node in function.nodes:
         if node.op.stateful or node.op.takes_context or not is_numeric(node):
             continue
         varying = [value for value in node.inputs if value.op != "Const"]
-        if node.op.name in SHAPE_OPS or (varying and all(value.node in found for value in varying)):
-            found.add(node)
+        if node.op.name in SHAPE_OPS or (varying and found.issuperset(varying)):
+            found.update(node.outputs)
     return found
 
 

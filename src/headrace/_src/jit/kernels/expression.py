@@ -47,14 +47,20 @@ class Expression(NamedTuple):
 
 
 class Columns:
-    """The vector of columns that starts at `start`, in a row that ends at `stop`."""
+    """The vector of columns that starts at `start`, in a row that ends at `stop`.
 
-    def __init__(self, code: Code, start: Register, stop: Register) -> None:
+    `is_whole` promises that no lane is past the end.
+    """
+
+    def __init__(self, code: Code, start: Register, stop: Register, is_whole: bool) -> None:
         self.code = code
         self.start = start
-        self.remaining = code.sub(stop, start)
-        count = code.splat(code.convert("trunc", self.remaining, "i32"))
-        self.mask = code.compare("slt", code.lane_numbers("i32"), count)
+        self.is_whole = is_whole
+        self.mask = literal(1, "i1", code.lanes)
+        if not is_whole:
+            self.remaining = code.sub(stop, start)
+            count = code.splat(code.convert("trunc", self.remaining, "i32"))
+            self.mask = code.compare("slt", code.lane_numbers("i32"), count)
 
     def addresses(self, operand: Operand, row: Register) -> Register:
         """Of the first lane, or for a strided operand of every lane."""
@@ -76,7 +82,7 @@ class Columns:
         if operand.layout == "uniform":
             return load_uniform(code, operand, row)
         addresses = self.addresses(operand, row)
-        if operand.layout == "dense" and has_spare_bytes:
+        if operand.layout == "dense" and (has_spare_bytes or self.is_whole):
             return _from_memory(code, operand, code.load(addresses, operand.element, code.lanes))
         return _from_memory(code, operand, code.masked_load(addresses, operand.element, self.mask))
 
@@ -84,6 +90,9 @@ class Columns:
         code = self.code
         value = to_memory(code, operand, value)
         addresses = self.addresses(operand, row)
+        if self.is_whole and not addresses.lanes:
+            code.store(value, addresses)
+            return
         if addresses.lanes or code.target.has_free_masks:
             code.masked_store(value, addresses, self.mask)
             return
@@ -126,6 +135,9 @@ class Evaluator:
         self.fixed: dict[int, Register] = {}
         self.rows: list[Register] = []
         self.per_row: dict[int, Register] = {}
+        # Room for a row of each float32 value that one pass computes and a later one needs again.
+        self.kept: dict[int, Register] = {}
+        self._stored: set[int] = set()
         for number, (op, _, inputs) in enumerate(self.instructions):
             if op == "load":
                 operand = self.operands[inputs[0]]
@@ -161,13 +173,17 @@ class Evaluator:
 
     def value(self, wanted: int, columns: Columns, anchor: Register | None = None) -> Register:
         """One instruction's value in these columns of the current row."""
-        values = dict(self.per_row)
+        code, values = self.code, dict(self.per_row)
 
         def emit(number: int) -> None:
             if number in values:
                 return
             op, _, inputs = instruction = self.instructions[number]
-            if op == "load":
+            if slot := self.kept.get(number):
+                slot = code.offset(slot, columns.start, "float")
+            if slot and number in self._stored:
+                values[number] = code.load(slot, "float", code.lanes)
+            elif op == "load":
                 values[number] = columns.load(self.operands[inputs[0]], self.rows[inputs[0]])
             elif op == "gather":
                 values[number] = self._gather(inputs[0], inputs[1], columns)
@@ -177,6 +193,9 @@ class Evaluator:
                 for source in inputs:
                     emit(source)
                 values[number] = self._apply(instruction, values)
+                if slot:
+                    code.store(values[number], slot)
+                    self._stored.add(number)
 
         emit(wanted)
         return values[wanted]

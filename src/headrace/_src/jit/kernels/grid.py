@@ -16,7 +16,7 @@ RowOffset = Callable[[int], Callable[[Operand], Register]]
 
 
 def task_columns(code: Code) -> tuple[Register, Register]:
-    part = code.binary("urem", code.task, code.argument("column tasks"))
+    _, part = code.divide(code.task, code.argument("column tasks"))
     start = code.mul(part, code.argument("task columns"))
     return start, code.least(
         code.add(start, code.argument("task columns")), code.argument("columns")
@@ -26,11 +26,11 @@ def task_columns(code: Code) -> tuple[Register, Register]:
 @contextlib.contextmanager
 def task_rows(code: Code, operands: tuple[Operand, ...], block: int = 1) -> Iterator[RowOffset]:
     """Loop over the task's blocks. A line's last block moves back to fit, and repeats some rows."""
-    part = code.binary("udiv", code.task, code.argument("column tasks"))
+    part, _ = code.divide(code.task, code.argument("column tasks"))
     first = code.mul(part, code.argument("task blocks"))
     last = code.least(code.add(first, code.argument("task blocks")), code.argument("blocks"))
     per_line = code.argument("line blocks")
-    lines = code.binary("udiv", first, per_line), code.binary("udiv", code.sub(last, 1), per_line)
+    lines = code.divide(first, per_line)[0], code.divide(code.sub(last, 1), per_line)[0]
     with code.loop(lines[0], code.add(lines[1], 1)) as line:
         before = code.mul(line.index, per_line)
         start = code.intrinsic("smax", code.sub(first, before), code.like(0, first))

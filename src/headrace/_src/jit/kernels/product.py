@@ -3,7 +3,8 @@
     out[m, n] = epilogue(sum over r, k of left[rows[m] + runs[r] + k * stride] * right[r, k, n])
 
 Offset tables say where each row and each run of the inner dimension lies, so a convolution
-copies no patches and a transpose moves nothing.
+copies no patches and a transpose moves nothing. Runs come in blocks, and all of a task's tiles use
+one block of `right` while it is in the cache.
 """
 
 from typing import NamedTuple
@@ -11,80 +12,126 @@ from typing import NamedTuple
 from headrace._src.jit.assembly import Code, Register, literal
 from headrace._src.jit.kernels.expression import Columns, Evaluator, Expression
 
+MOST_STASHED_TILES = 40  # In a task with several blocks, each tile's totals wait on the stack.
+
 
 class ProductKernel(NamedTuple):
     """Keeps a tile of `rows` by `vectors` in registers. A panel is one tile's width of `right`."""
 
     rows: int
     vectors: int
+    unroll: int  # Above 1, `right` is packed, and `left` has whole groups of this many neighbours.
+    is_whole: bool  # Whether the columns fill every panel.
     epilogue: Expression
 
     def emit(self, code: Code) -> None:
         evaluator = Evaluator(code, self.epilogue)
         width = self.vectors * code.lanes
-        spill = code.stack("float", self.rows * width)
+        stash = code.stack("float", MOST_STASHED_TILES * self.rows * width)
         tiles, panels = _task_range(code, "tiles"), _task_range(code, "panels")
-        with code.loop(*panels) as panel:
+        runs, block_runs = code.argument("runs"), code.argument("block runs")
+        with code.flushing_denormals(), code.loop(*panels) as panel:
             panel_offset = code.mul(panel.index, code.argument("panel stride"))
             right = code.offset(code.argument("right", "ptr"), panel_offset, "float")
-            first_column = code.mul(panel.index, width)
+            first_column, stop = code.mul(panel.index, width), code.argument("columns")
             columns = [
-                Columns(code, code.add(first_column, vector * code.lanes), code.argument("columns"))
-                for vector in range(self.vectors)
+                Columns(code, code.add(first_column, at), stop, self.is_whole)
+                for at in range(0, width, code.lanes)
             ]
-            # While one panel is in use, its tiles fetch the next one between them.
-            upcoming = code.offset(right, code.argument("panel stride"), "float")
-            upcoming = code.offset(upcoming, code.lookup("right tiles", tiles[0]), "float")
-            with code.loop(*tiles, 1, [upcoming]) as tile:
-                first_row = code.mul(tile.index, self.rows)
-                start = code.offset(right, code.lookup("right tiles", tile.index), "float")
-                *totals, upcoming = self._multiply(code, first_row, start, tile.values[0])
-                tile.next = [upcoming]
-                # Through memory, so that a long epilogue is compiled once, not once for each row.
-                for number, total in enumerate(totals):
-                    code.store(total, code.offset(spill, number * code.lanes, "float"))
-                with code.loop(0, self.rows) as row:
-                    index = code.add(first_row, row.index)
-                    evaluator.start_row(lambda each: code.lookup(f"{each.name} rows", index))
-                    held = code.offset(spill, code.mul(row.index, width), "float")
-                    for vector, part in enumerate(columns):
-                        address = code.offset(held, vector * code.lanes, "float")
-                        evaluator.finish(part, code.load(address, "float", code.lanes))
+            with code.loop(0, runs, block_runs) as block:
+                last_run = code.least(code.add(block.index, block_runs), runs)
+                # While one block is in use, its tiles fetch the next one between them.
+                here, upcoming = (
+                    code.offset(right, code.lookup("right runs", run), "float")
+                    for run in (block.index, last_run)
+                )
+                upcoming = code.offset(upcoming, code.lookup("right tiles", tiles[0]), "float")
+                with code.loop(*tiles, 1, [upcoming, stash]) as tile:
+                    upcoming, held = tile.values
+                    first_row = code.mul(tile.index, self.rows)
+                    start = code.offset(here, code.lookup("right tiles", tile.index), "float")
+                    *totals, upcoming = self._multiply(
+                        code, first_row, (block.index, last_run), start, upcoming
+                    )
+                    tile.next = [upcoming, code.offset(held, code.argument("stash step"), "float")]
+                    _accumulate(code, held, totals, block.index)
+                    with code.when(code.compare("eq", last_run, runs)):
+                        self._finish(evaluator, first_row, held, columns)
 
     def _multiply(
-        self, code: Code, first_row: Register, right: Register, upcoming: Register
+        self,
+        code: Code,
+        first_row: Register,
+        runs: tuple[Register, Register],
+        right: Register,
+        upcoming: Register,
     ) -> list[Register]:
-        """The tile's totals, row by row, and then how far prefetching has come."""
+        """The tile's totals over some runs, row by row, and then how far prefetching has come."""
         left = code.argument("left", "ptr")
         rows = [
             code.offset(left, code.lookup("left rows", code.add(first_row, row)), "float")
             for row in range(self.rows)
         ]
+        width, is_unrolled = self.vectors * code.lanes, self.unroll > 1
+        step = self.unroll if is_unrolled else code.argument("left stride")
+        advance = self.unroll * width if is_unrolled else code.argument("right stride")
         zeros = [literal(0.0, "float", code.lanes)] * (self.rows * self.vectors)
-        with code.loop(0, code.argument("runs"), 1, [right, *zeros, upcoming]) as run:
-            first = code.lookup("run offsets", run.index)
-            stop = code.add(first, code.argument("run span"))
-            with code.loop(first, stop, code.argument("left stride"), run.values) as inner:
+        with code.loop(*runs, 1, [right, *zeros, upcoming]) as run:
+            first, stop = code.lookup("run starts", run.index), code.lookup("run stops", run.index)
+            with code.loop(first, stop, step, run.values) as inner:
                 right, *totals, upcoming = inner.values
-                weights = [
-                    code.load(code.offset(right, vector * code.lanes, "float"), "float", code.lanes)
-                    for vector in range(self.vectors)
-                ]
-                code.prefetch(upcoming)
-                inner.next = [code.offset(right, code.argument("right stride"), "float")]
-                for number, row in enumerate(rows):
-                    value = code.splat(code.load(code.offset(row, inner.index, "float"), "float"))
-                    old = totals[number * self.vectors : (number + 1) * self.vectors]
-                    inner.next += [
-                        code.fma(value, *pair) for pair in zip(weights, old, strict=True)
+                starts = [code.offset(row, inner.index, "float") for row in rows]
+                for turn in range(self.unroll):
+                    weights = [
+                        code.load(code.offset(right, at, "float"), "float", code.lanes)
+                        for at in range(turn * width, (turn + 1) * width, code.lanes)
                     ]
-                inner.next.append(code.offset(upcoming, code.argument("prefetch bytes"), "i8"))
+                    if turn % 2 == 0:
+                        code.prefetch(upcoming)
+                        upcoming = code.offset(upcoming, code.argument("prefetch bytes"), "i8")
+                    for number, start in enumerate(starts):
+                        value = code.splat(code.load(code.offset(start, turn, "float"), "float"))
+                        for at, weight in enumerate(weights, number * self.vectors):
+                            totals[at] = code.fma(value, weight, totals[at])
+                inner.next = [code.offset(right, advance, "float"), *totals, upcoming]
             run.next = inner.next
         return run.next[1:]
 
+    def _finish(
+        self, evaluator: Evaluator, first_row: Register, held: Register, columns: list[Columns]
+    ) -> None:
+        """From memory and row by row, so that a long epilogue is compiled once."""
+        code = evaluator.code
+        with code.loop(first_row, code.add(first_row, self.rows), 1, [held]) as row:
+            evaluator.start_row(lambda each: code.lookup(f"{each.name} rows", row.index))
+            (held,) = row.values
+            for part in columns:
+                evaluator.finish(part, code.load(held, "float", code.lanes))
+                held = code.offset(held, code.lanes, "float")
+            row.next = [held]
+            # The processor cannot guess where the next tile's rows are.
+            for operand in evaluator.operands:
+                if operand.moves and operand.layout == "dense" and self.rows > 1:
+                    ahead = code.lookup(f"{operand.name} rows", code.add(row.index, self.rows))
+                    address = code.offset(
+                        code.argument(operand.name, "ptr"), ahead, operand.element
+                    )
+                    for part in columns[:: max(16 // code.lanes, 1)]:
+                        code.prefetch(part.addresses(operand, address))
+
+
+def _accumulate(code: Code, held: Register, totals: list[Register], first_run: Register) -> None:
+    slots = [code.offset(held, number * code.lanes, "float") for number in range(len(totals))]
+    with code.when(code.compare("eq", first_run, 0)):
+        for slot, total in zip(slots, totals, strict=True):
+            code.store(total, slot)
+    with code.when(code.compare("ne", first_run, 0)):
+        for slot, total in zip(slots, totals, strict=True):
+            code.store(code.add(code.load(slot, "float", code.lanes), total), slot)
+
 
 def _task_range(code: Code, what: str) -> tuple[Register, Register]:
-    part = code.binary("udiv", code.task, code.argument(f"{what} period"))
-    part = code.binary("urem", part, code.argument(f"{what} parts"))
+    part, _ = code.divide(code.task, code.argument(f"{what} period"))
+    _, part = code.divide(part, code.argument(f"{what} parts"))
     start = code.mul(part, code.argument(f"task {what}"))
     return start, code.least(code.add(start, code.argument(f"task {what}")), code.argument(what))

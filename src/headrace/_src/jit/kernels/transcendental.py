@@ -6,7 +6,7 @@ The polynomials are least-squares fits at Chebyshev points, on the ranges given 
 import math
 from collections.abc import Sequence
 
-from headrace._src.jit.assembly import Code, Register
+from headrace._src.jit.assembly import Code, Register, literal
 
 # (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2.
 _EXP = (0.500000001, 0.16666577, 0.0416664649, 0.00836318012, 0.00139336504)
@@ -34,13 +34,13 @@ def _clamped(code: Code, x: Register, low: float, high: float) -> Register:
     return code.select(code.compare("ogt", x, high), high, x)
 
 
-def _reduced(code: Code, x: Register) -> tuple[Register, Register]:
-    """An integer n, and p, with exp(x) = 2**n * (1 + p)."""
+def _reduced(code: Code, x: Register) -> tuple[Register, Register, Register]:
+    """An integer n, as a float and as itself, and p, with exp(x) = 2**n * (1 + p)."""
     shifted = code.fma(x, 1 / math.log(2), _ROUNDER)
     count = code.sub(shifted, _ROUNDER)
     rest = code.fma(count, -_LN2_LOW, code.fma(count, -_LN2_HIGH, x))
     excess = code.fma(code.mul(rest, rest), _polynomial(code, rest, _EXP), rest)
-    return code.sub(code.convert("bitcast", shifted, "i32"), 0x4B400000), excess
+    return count, code.sub(code.convert("bitcast", shifted, "i32"), 0x4B400000), excess
 
 
 def _power_of_two(code: Code, exponent: Register) -> Register:
@@ -48,7 +48,10 @@ def _power_of_two(code: Code, exponent: Register) -> Register:
 
 
 def exp(code: Code, x: Register) -> Register:
-    exponent, excess = _reduced(code, _clamped(code, x, -104.0, 89.0))
+    count, exponent, excess = _reduced(code, _clamped(code, x, -104.0, 89.0))
+    if code.target.has("avx512f"):
+        near_one, every_lane, as_set = code.add(excess, 1.0), literal(-1, "i16"), literal(4, "i32")
+        return code.call("x86.avx512.mask.scalef.ps.512", x, near_one, count, x, every_lane, as_set)
     # In two halves, so that overflow and underflow happen in the last product.
     half = code.binary("ashr", exponent, 1)
     scale = _power_of_two(code, half)
@@ -57,7 +60,7 @@ def exp(code: Code, x: Register) -> Register:
 
 def _small_expm1(code: Code, x: Register) -> Register:
     """Right up to 20, and constant beyond."""
-    exponent, excess = _reduced(code, _clamped(code, x, -20.0, 20.0))
+    _, exponent, excess = _reduced(code, _clamped(code, x, -20.0, 20.0))
     scale = _power_of_two(code, exponent)
     return code.fma(excess, scale, code.sub(scale, 1.0))
 

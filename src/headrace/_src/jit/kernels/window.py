@@ -1,9 +1,11 @@
 """Combines a set of taps for each output: depthwise convolution, pooling, and other reductions."""
 
+import contextlib
 from typing import NamedTuple
 
 from headrace._src.base import dtypes
-from headrace._src.jit.assembly import Code, literal
+from headrace._src.base.dtypes import DType
+from headrace._src.jit.assembly import Code, Register, literal
 from headrace._src.jit.kernels.arithmetic import COMBINERS, ELEMENTS, EMITTERS, cast, neutral
 from headrace._src.jit.kernels.expression import (
     Columns,
@@ -15,6 +17,14 @@ from headrace._src.jit.kernels.expression import (
 from headrace._src.jit.kernels.grid import task_columns, task_rows
 
 
+class Slide(NamedTuple):
+    """Rows and a run's taps that lie along one axis, so that neighbouring rows share loads."""
+
+    taps: int
+    row_step: int  # These two count the argument "unit stride".
+    tap_step: int
+
+
 class WindowKernel(NamedTuple):
     """Taps lie in runs: a table gives each run's offset, and a stride leads from tap to tap."""
 
@@ -23,49 +33,91 @@ class WindowKernel(NamedTuple):
     is_weighted: bool  # Each tap is first multiplied by its row of the filter.
     is_long: bool  # So many taps that a float32 total would lose the later ones.
     block: int  # Rows at a time, which share each load from the filter.
+    slide: Slide | None
+    is_whole: bool  # Whether the columns fill whole vectors.
     epilogue: Expression
 
+    @property
+    def _wide(self) -> DType:
+        return dtypes.float64 if self.is_long else self.source.dtype
+
     def emit(self, code: Code) -> None:
-        source, dtype = self.source, self.source.dtype
-        wide = dtypes.float64 if self.is_long else dtype
-        combine = EMITTERS[COMBINERS[self.reduction]]
+        source, wide = self.source, self._wide
         nothing = literal(neutral(self.reduction, wide), ELEMENTS[wide], code.lanes)
         evaluator = Evaluator(code, self.epilogue)
         start, stop = task_columns(code)
-        run_length, filter_stride = code.argument("run taps"), code.argument("columns")
-        with task_rows(code, (source, *self.epilogue.operands), self.block) as offset:
+        runs, run_taps = code.argument("runs"), code.argument("run taps")
+        mode = code.flushing_denormals() if self.is_weighted else contextlib.nullcontext()
+        with mode, task_rows(code, (source, *self.epilogue.operands), self.block) as offset:
             rows = [row_address(code, source, offset(row)) for row in range(self.block)]
             with code.loop(start, stop, code.lanes) as vector:
-                columns = Columns(code, vector.index, stop)
-                with code.loop(0, code.argument("runs"), 1, [nothing] * self.block) as run:
+                columns = Columns(code, vector.index, stop, self.is_whole)
+                with code.loop(0, runs, 1, [nothing] * self.block) as run:
                     first = code.lookup("run offsets", run.index)
-                    first_tap = code.mul(run.index, run_length)
-                    with code.loop(0, run_length, 1, run.values) as tap:
-                        at = code.add(first, code.mul(tap.index, code.argument("tap stride")))
-                        values = [
-                            columns.load(source, code.offset(row, at, source.element))
-                            for row in rows
-                        ]
-                        pairs = list(zip(tap.values, values, strict=True))
-                        if self.is_weighted:
-                            line = code.mul(code.add(first_tap, tap.index), filter_stride)
-                            address = code.offset(
-                                code.argument("filter", "ptr"),
-                                code.add(line, vector.index),
-                                "float",
-                            )
-                            weights = code.load(address, "float", code.lanes)
-                            tap.next = [code.fma(value, weights, total) for total, value in pairs]
-                        else:
-                            tap.next = [
-                                combine(code, wide, total, cast(code, dtype, wide, value))
-                                for total, value in pairs
-                            ]
-                    run.next = tap.next
+                    over = self._slide_over if self.slide else self._loop_over
+                    run.next = over(columns, rows, first, code.mul(run.index, run_taps), run.values)
                 for row, total in enumerate(run.next):
                     if self.reduction == "Mean":
-                        count = code.mul(code.argument("runs"), run_length)
-                        divisor = code.splat(code.convert("sitofp", count, total.element))
-                        total = code.binary("fdiv", total, divisor)
+                        count = code.convert("sitofp", code.mul(runs, run_taps), total.element)
+                        total = code.binary("fdiv", total, code.splat(count))
                     evaluator.start_row(offset(row))
-                    evaluator.finish(columns, cast(code, wide, dtype, total))
+                    evaluator.finish(columns, cast(code, wide, source.dtype, total))
+
+    def _loop_over(
+        self,
+        columns: Columns,
+        rows: list[Register],
+        first: Register,
+        first_tap: Register,
+        totals: list[Register],
+    ) -> list[Register]:
+        code, source = columns.code, self.source
+        with code.loop(0, code.argument("run taps"), 1, totals) as tap:
+            at = code.add(first, code.mul(tap.index, code.argument("tap stride")))
+            weights = self._weights(columns, code.add(first_tap, tap.index))
+            values = [columns.load(source, code.offset(row, at, source.element)) for row in rows]
+            pairs = zip(tap.values, values, strict=True)
+            tap.next = [self._combined(code, total, value, weights) for total, value in pairs]
+        return tap.next
+
+    def _slide_over(
+        self,
+        columns: Columns,
+        rows: list[Register],
+        first: Register,
+        first_tap: Register,
+        totals: list[Register],
+    ) -> list[Register]:
+        assert self.slide
+        code, source, (taps, row_step, tap_step) = columns.code, self.source, self.slide
+        weights = [self._weights(columns, code.add(first_tap, tap)) for tap in range(taps)]
+        uses = sorted(
+            (row * row_step + tap * tap_step, row, tap)
+            for row in range(self.block)
+            for tap in range(taps)
+        )
+        totals, address = list(totals), code.offset(rows[0], first, source.element)
+        reached, value = 0, columns.load(source, address)
+        for place, row, tap in uses:
+            if place > reached:
+                step = code.mul(code.argument("unit stride"), place - reached)
+                address = code.offset(address, step, source.element)
+                reached, value = place, columns.load(source, address)
+            totals[row] = self._combined(code, totals[row], value, weights[tap])
+        return totals
+
+    def _weights(self, columns: Columns, tap: Register) -> Register | None:
+        if not self.is_weighted:
+            return None
+        code = columns.code
+        at = code.add(code.mul(tap, code.argument("columns")), columns.start)
+        address = code.offset(code.argument("filter", "ptr"), at, "float")
+        return code.load(address, "float", code.lanes)
+
+    def _combined(
+        self, code: Code, total: Register, value: Register, weights: Register | None
+    ) -> Register:
+        if weights:
+            return code.fma(value, weights, total)
+        value = cast(code, self.source.dtype, self._wide, value)
+        return EMITTERS[COMBINERS[self.reduction]](code, self._wide, total, value)

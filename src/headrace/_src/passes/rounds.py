@@ -1,0 +1,153 @@
+"""Builds a loop's body, while whatever can be done for all rounds at once moves before the loop."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base.dtypes import Array, DType
+from headrace._src.core.handlers import handled_by
+from headrace._src.core.registry import raw
+from headrace._src.core.spec import Spec
+from headrace._src.graph.ir import Node, Value, is_weight
+from headrace._src.opkit.core_ops import ELEMENTWISE
+from headrace._src.passes.algebra import again, ints
+from headrace._src.passes.rewriter import Rewriter, Rule, joined, rule
+from headrace._src.passes.strides import ranges_of, sliced
+
+_HOISTING: dict[str, list[Rule]] = {}
+_EXACT = ("AddV2", "Sub", "Mul", "Neg", "Maximum", "Minimum", "Cast", "LogicalAnd", "LogicalOr")
+_EXACT_TESTS = ("Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual", "LogicalNot")
+_MOST_HOISTED = 1 << 26  # Elements of a value for all rounds.
+
+
+def over_rounds(value: Value, known: Mapping[Value, Array], count: int) -> Array | None:
+    """A scalar's value in each round, if it follows from constants and the `known` scalars."""
+    found = dict(known)
+
+    def find(value: Value, depth: int) -> Array | None:
+        if value not in found and value.rank == 0:
+            if value.constant is not None:
+                found[value] = np.broadcast_to(value.constant, count)
+            elif value.node and value.op in (*_EXACT, *_EXACT_TESTS) and depth < 32:
+                operands: list[Any] = [find(each, depth + 1) for each in value.inputs]
+                if all(each is not None for each in operands):
+                    with np.errstate(all="ignore"):
+                        found[value] = value.node.op.bind(value.attrs)(*operands)[0]
+        return found.get(value)
+
+    return find(value, 0)
+
+
+def taken(tensor: Value, indices: Array) -> Value:
+    """These slices of the tensor, as a view if they are neighbours."""
+    steps = set(np.diff(indices).tolist()) or {1}
+    if steps not in ({1}, {-1}):
+        return raw.GatherV2(tensor, indices.astype(np.int32), 0)
+    run = range(int(indices.min()), int(indices.max()) + 1)
+    part = sliced(tensor, [run, *map(range, tensor.static[1:])])
+    return part if steps == {1} else raw.ReverseV2(part, [0])
+
+
+class Round(Rewriter):
+    """Parameters stand for a slice of a value outside, or for all of it, or are carried."""
+
+    def __init__(self, outer: Rewriter, count: int) -> None:
+        super().__init__(joined(_HOISTING, outer.rules), outer.expands)
+        self.outer, self.count = outer, count
+        self.slices: dict[Value, Value] = {}
+        self.constants: dict[Value, Value] = {}
+        self.known: dict[Value, Array] = {}  # Scalars, in each round.
+
+    def slice_of(self, whole: Value) -> Value:
+        value = self.parameter(Spec(whole.dtype, whole.static[1:]))
+        self.slices[value] = whole
+        return value
+
+    def fixed(self, outside: Value) -> Value:
+        if outside.node and is_weight(outside):
+            return self.apply(outside.node.op, [], outside.attrs)[0]
+        value = self.parameter(Spec(outside.dtype, outside.shape))
+        self.constants[value] = outside
+        return value
+
+    def counter(self, values: Array, dtype: DType) -> Value:
+        value = self.slice_of(self.outer.constant(values, dtype))
+        self.known[value] = values
+        return value
+
+    def is_fixed(self, value: Value) -> bool:
+        return value in self.constants or is_weight(value)
+
+    def is_early(self, value: Value) -> bool:
+        return bool(value.size) and (value in self.slices or self.is_fixed(value))
+
+    def outside(self, value: Value) -> Value:
+        if value.node:
+            return self.outer.apply(value.node.op, [], value.attrs)[0]
+        return self.slices[value] if value in self.slices else self.constants[value]
+
+    def may_hoist(self, node: Node) -> bool:
+        size = node.outputs[0].size or 0
+        return 0 < size * self.count <= _MOST_HOISTED and all(map(self.is_early, node.inputs))
+
+
+@rule(_HOISTING, *ELEMENTWISE, "Reshape", "Transpose", "BatchMatMulV2", "Conv2D", "Sum")
+def hoist_fixed(inner: Any, node: Node) -> Any:
+    if not all(map(inner.is_fixed, node.inputs)) or not node.outputs[0].size:
+        return None
+    with handled_by(inner.outer):
+        (result,) = inner.outer.apply(node.op, list(map(inner.outside, node.inputs)), node.attrs)
+    return inner.fixed(result)
+
+
+@rule(_HOISTING, *ELEMENTWISE)
+def hoist_elementwise(inner: Any, node: Node) -> Any:
+    (result,) = node.outputs
+    if not inner.may_hoist(node):
+        return None
+    if (values := over_rounds(result, inner.known, inner.count)) is not None:
+        return inner.counter(values, result.dtype)
+    with handled_by(inner.outer):
+        operands = []
+        for value in node.inputs:
+            shape = inner.count, *[1] * (len(result.static) - len(value.static)), *value.static
+            whole = inner.outside(value)
+            operands.append(raw.Reshape(whole, shape) if value in inner.slices else whole)
+        return inner.slice_of(again(node, *operands))
+
+
+@rule(_HOISTING, "Reshape", "StridedSlice")
+def hoist_view(inner: Any, node: Node) -> Any:
+    if node.inputs[0] not in inner.slices or not inner.may_hoist(node):
+        return None
+    with handled_by(inner.outer):
+        whole = inner.outside(node.inputs[0])
+        if node.op.name == "Reshape":
+            return inner.slice_of(raw.Reshape(whole, (inner.count, *node.outputs[0].static)))
+        ranges = ranges_of(node)
+        return (
+            None if ranges is None else inner.slice_of(sliced(whole, [range(inner.count), *ranges]))
+        )
+
+
+@rule(_HOISTING, "BatchMatMulV2")
+def hoist_product(inner: Any, node: Node) -> Any:
+    left, right = node.inputs
+    is_plain = not (node.attrs["adj_x"] or node.attrs["adj_y"]) and right.rank == 2
+    if not (is_plain and left.size and right.size and inner.is_fixed(right)):
+        return None
+    if left in inner.slices and inner.may_hoist(node):
+        with handled_by(inner.outer):
+            return inner.slice_of(raw.BatchMatMulV2(inner.outside(left), inner.outside(right)))
+    # A TF1 cell joins its input and its state, and multiplies them by one matrix.
+    if left.op != "ConcatV2" or ints(left.inputs[-1]) not in ((-1,), (left.rank - 1,)):
+        return None
+    parts = [part for part in left.inputs[:-1] if part.size]
+    if not any(part in inner.slices for part in parts):
+        return None
+    products, start = [], 0
+    for part in parts:
+        rows = range(start, start := start + part.static[-1])
+        products.append(raw.BatchMatMulV2(part, sliced(right, [rows, range(right.static[1])])))
+    return sum(products[1:], products[0])

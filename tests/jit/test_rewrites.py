@@ -1,0 +1,76 @@
+"""Rewrites that save work: each must keep the result, and must actually save it."""
+
+import pytest
+
+from headrace._src.core.registry import raw
+from headrace._src.jit.kernels import arithmetic
+from headrace._src.opkit.core_ops import ELEMENTWISE
+from tests.jit import harness
+from tests.jit.harness import normal
+
+
+def convolve(x, taps, columns, stride=1, data_format="NHWC"):
+    is_first = data_format == "NCHW"
+    filters = normal(taps + columns, taps, taps, x.static[1 if is_first else 3], columns, scale=0.2)
+    strides = (1, 1, stride, stride) if is_first else (1, stride, stride, 1)
+    y = raw.Conv2D(x, filters, strides=strides, padding="SAME", data_format=data_format)
+    return raw.BiasAdd(y, normal(columns, columns), data_format=data_format)
+
+
+def steps_of(build, *shape):
+    (plan,) = harness.check(build, normal(0, *shape))
+    return plan.steps
+
+
+def test_every_elementwise_op_has_an_emitter():
+    tables = arithmetic.ON_ANY_DTYPE | arithmetic.ON_FLOATS | arithmetic.ON_FLOAT32
+    assert {*tables, "Cast"} == ELEMENTWISE
+
+
+@pytest.mark.parametrize("side", [8, 9])
+def test_stride_moves_into_the_layers_before(side):
+    def build(x):
+        y = raw.Relu(convolve(raw.Relu(convolve(x, 3, 4)), 1, 6) + x)
+        return convolve(y, 1, 5, 2), convolve(y, 1, 7, 2)
+
+    work = sum(step.multiply_adds for step in steps_of(build, 2, side, side, 6))
+    assert work == 2 * ((side + 1) // 2) ** 2 * (9 * 6 * 4 + 4 * 6 + 6 * 5 + 6 * 7)
+
+
+def test_value_that_is_needed_whole_is_computed_once():
+    def build(x):
+        y = raw.Relu(convolve(x, 1, 4))
+        return convolve(y, 1, 5, 2), y
+
+    assert sum(step.multiply_adds for step in steps_of(build, 1, 8, 8, 3)) == 64 * 12 + 16 * 20
+
+
+def test_channels_first_graph_transposes_only_at_its_ends():
+    def build(x):
+        y = raw.Relu(convolve(x, 3, 5, data_format="NCHW"))
+        z = raw.Relu(convolve(y, 3, 5, data_format="NCHW") + y)
+        joined = raw.Pad(raw.ConcatV2([z * z, z + 1.0], 1), [[0, 0], [0, 0], [1, 1], [0, 2]])
+        return convolve(joined, 1, 3, data_format="NCHW")
+
+    steps = steps_of(build, 2, 3, 6, 7)
+    assert sum(step.multiply_adds == 0 for step in steps) <= 3
+    operands = [
+        each for step in steps[1:] for each in step.kernel[-1:] if hasattr(each, "operands")
+    ]
+    assert all(operand.layout != "strided" for each in operands for operand in each.operands)
+
+
+def test_bias_joins_a_product_through_reshapes_and_transposes():
+    def build(x):
+        heads = raw.Reshape(raw.MatMul(x, normal(1, 6, 24)), [2, 5, 3, 8])
+        return raw.Relu(raw.Transpose(heads, [0, 2, 1, 3]) + normal(2, 3, 1, 8))
+
+    assert len(steps_of(build, 10, 6)) == 1
+
+
+def test_shared_product_is_not_scaled_twice():
+    def build(x):
+        y = raw.Reshape(raw.MatMul(x, normal(1, 6, 24)), [1, 10, 24]) + normal(2, 24)
+        return y * 0.5 * raw.Erfc(-y)
+
+    assert len(steps_of(build, 10, 6)) == 1
