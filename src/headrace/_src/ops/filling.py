@@ -18,7 +18,15 @@ from headrace._src.opkit import (
     variants,
 )
 from headrace._src.opkit.elements import carry, filled, lone_element, zeros
-from headrace._src.opkit.gradients import as_int32, rank_of, reshaped_like, shape_of
+from headrace._src.opkit.gradients import (
+    as_int32,
+    full_dims,
+    rank_of,
+    reshaped_like,
+    shape_of,
+    static_value,
+    vector,
+)
 from headrace._src.opkit.indexing import all_below
 from headrace._src.opkit.shapes import merge, product, same_as_first, shape_from
 from headrace._src.opkit.types import ANY, INDEX_32, INDICES, NUMBERS
@@ -176,6 +184,11 @@ def _tile_expand(x: Any, multiples: Any) -> Any:
 
 @Tile.gradient("input")
 def _tile_gradient(grad: Any, like_input: Any, multiples: Any) -> Any:
+    if (dims := full_dims(like_input)) is not None and (
+        known := static_value(multiples)
+    ) is not None:
+        sizes = tuple(size for pair in zip(known.tolist(), dims, strict=True) for size in pair)
+        return raw.Sum(raw.Reshape(grad, vector(sizes)), vector(tuple(range(0, len(sizes), 2))))
     pairs = raw.Pack([as_int32(multiples), shape_of(like_input)], axis=1)
     tiles = raw.Reshape(grad, raw.Reshape(pairs, [-1]))
     return raw.Sum(tiles, raw.Range(0, 2 * rank_of(like_input), 2))

@@ -19,7 +19,7 @@ from headrace._src.opkit import (
     raw,
 )
 from headrace._src.opkit.elements import carry, lone_element
-from headrace._src.opkit.gradients import as_int, dims_of, shape_of
+from headrace._src.opkit.gradients import as_int, as_int32, dims_of, shape_of, vector
 from headrace._src.opkit.shapes import merge, merge_shapes, normal_axis, total
 from headrace._src.opkit.slicing import along, trace_along
 from headrace._src.opkit.types import ANY, INDEX_32, INDEX_64
@@ -260,13 +260,15 @@ def _check_parts(*, num_split: int) -> None:
 
 @ConcatV2.gradient("values")
 def _concat_gradient(grad: Any, like_values: list[Any], axis: Any) -> Any:
-    axis = as_int(axis)
+    chosen = as_int(axis)
 
     def size_of(like: Any) -> Any:
-        known = dims[axis] if (dims := dims_of(like)) and isinstance(axis, int) else None
-        return shape_of(like)[axis] if known is None else known
+        known = dims[chosen] if (dims := dims_of(like)) and isinstance(chosen, int) else None
+        return shape_of(like)[chosen] if known is None else known
 
-    return SplitV(grad, list(map(size_of, like_values)), axis, num_split=len(like_values))
+    sizes: Any = tuple(map(size_of, like_values))
+    sizes = vector(sizes) if all(isinstance(size, int) for size in sizes) else sizes
+    return SplitV(grad, sizes, as_int32(axis), num_split=len(like_values))
 
 
 Concat.gradient("values")(
