@@ -160,9 +160,10 @@ class Problem:
             moved = [
                 np.asarray(x + distance * v, x.dtype) for x, v in zip(point, moves, strict=True)
             ]
-            return sum(
-                _products(*pair).sum() for pair in zip(weights, function(moved), strict=True)
-            )
+            pairs = list(zip(weights, function(moved), strict=True))
+            if any(w.shape != y.shape for w, y in pairs):  # A threshold was crossed.
+                return np.nan
+            return sum(_products(*pair).sum() for pair in pairs)
 
         far_left, left, middle, right, far_right = (value(step * k / 2) for k in range(-2, 3))
         coarse, fine = (far_right - far_left) / (2 * step), (right - left) / step

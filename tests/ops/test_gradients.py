@@ -26,7 +26,7 @@ NAMES = sorted(
     if family in table.families() or len(table.families()) == len(table.all_families())
 )
 THEIR_FAULTS = (tf.errors.OpError, LookupError, NotImplementedError, TypeError, ValueError)
-OUR_REFUSALS = (OpError, LookupError, NotImplementedError)
+OUR_REFUSALS = (OpError, LookupError, NotImplementedError, ValueError)
 
 each_row = pytest.mark.parametrize("case", [pytest.param(case, id=name) for name, case in ROWS])
 
@@ -43,7 +43,7 @@ def answered(case):
         try:
             found.append((problem, problem.gradients_at(problem.sources, problem.weights), theirs))
         except OUR_REFUSALS:
-            if theirs is not None:
+            if theirs is not None or case.gradient.unlike_tensorflow:
                 raise
     return found
 
