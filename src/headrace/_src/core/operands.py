@@ -83,7 +83,7 @@ def _preferred(attribute: Attribute, value: Any) -> DType | None:
     if found in attribute.allowed:
         return default if found is dtypes.int32 and not hasattr(value, "dtype") else found
     if found.is_floating and array.size:
-        return None
+        return None if default is None or default.is_integer else default
     return default or next(iter(attribute.allowed), None)
 
 
