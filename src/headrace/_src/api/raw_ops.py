@@ -15,8 +15,11 @@ from headrace._src.core.signature import REQUIRED
 from headrace._src.core.tensor import Tensor
 
 # Where TensorFlow's Python functions do not use the names in the op's definition.
-_AXES = ("reduction_indices", "split_dim", "squeeze_dims")
-_RENAMED = {
+_REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
+_RENAMED = {(name, "reduction_indices"): "axis" for name in _REDUCTIONS} | {
+    ("Split", "split_dim"): "axis",
+    ("SplitV", "split_dim"): "axis",
+    ("Squeeze", "squeeze_dims"): "axis",
     ("ExpandDims", "dim"): "axis",
     ("Select", "t"): "x",
     ("Select", "e"): "y",
@@ -40,8 +43,6 @@ def find(name: str) -> Callable[..., Any]:
 
 
 def _keyword(op: Op, name: str) -> str:
-    if name in _AXES and op.name in registry.families():
-        return "axis"
     is_taken = keyword.iskeyword(name) or name == "name"
     return f"{name}_" if is_taken else _RENAMED.get((op.name, name), name)
 
@@ -60,7 +61,7 @@ def _function_for(op: Op) -> Callable[..., Any]:
     has_references = any(each.is_reference for each in (*signature.inputs, *signature.outputs))
     fields = [argument.name for argument in signature.outputs]
     fields = [f"{name}_" if keyword.iskeyword(name) else name for name in fields]
-    outputs: Any = len(fields) > 1 and collections.namedtuple(op.name.replace(">", "_"), fields)  # type: ignore[misc]
+    outputs: Any = len(fields) > 1 and collections.namedtuple(op.name.replace(">", "_"), fields)
 
     def call(*args: Any, name: str | None = None, **given: Any) -> Any:
         if args or not required <= given.keys() <= defaults.keys():

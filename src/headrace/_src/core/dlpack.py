@@ -96,7 +96,7 @@ def to_capsule(array: Array, dtype: DType) -> Any:
     """It shares the array's memory, unless that is not row-major."""
     if dtype not in _CODE_OF:
         raise invalid(f"DLPack has no type for {dtype.name}")
-    array = np.require(array, requirements="CA")
+    array = np.require(array, requirements=["C", "A"])
     strides = (ctypes.c_int64 * array.ndim)(*_row_major(array.shape))
     plain = array.view(np.uint16) if dtype is dtypes.bfloat16 else array
     capsule = np.asarray(_Memory(plain, strides)).__dlpack__()
@@ -114,7 +114,7 @@ def from_capsule(capsule: Any) -> tuple[Array, DType]:
     if dtype is dtypes.bfloat16:
         header.code = _UNSIGNED
     try:
-        array = np.from_dlpack(_Producer(capsule))  # type: ignore[arg-type]
+        array = np.from_dlpack(_Producer(capsule))
     finally:
         header.code = code
     # It must not look read-only: a variable would then keep it, although its owner may write to it.

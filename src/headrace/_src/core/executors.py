@@ -103,7 +103,7 @@ class _Queue:
             if self.error is not None:
                 self.report(self.error)
             self._jobs.append(job)
-            if self._worker is None:
+            if self._worker is None or not self._worker.is_alive():  # A fork copies no threads.
                 worker = threading.Thread(target=self._work, name="headrace-executor", daemon=True)
                 worker.start()
                 self._worker = worker

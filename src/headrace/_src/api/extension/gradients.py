@@ -121,7 +121,7 @@ def register_gradient(op_type: str, gradient: Callable[..., Any]) -> Registratio
     """Give a gradient to an op that has none.
 
     `gradient(op, *output_gradients)` returns a tensor or None for each input. `op` has `type`,
-    `inputs`, `outputs` and `get_attr(name)`. A floating-point output that got no gradient has zeros.
+    `inputs`, `outputs` and `get_attr(name)`. A floating-point output with no gradient gets zeros.
     """
     if not callable(gradient):
         raise invalid(f"the gradient of {op_type} must be a function, got {gradient!r:.80}")

@@ -81,7 +81,7 @@ class UserOp(Op):
         entries = [result] if len(arguments) == 1 else () if result is None else result
         if not isinstance(entries, list | tuple) or len(entries) != len(arguments):
             raise invalid(f"the {who} must return {len(arguments)} outputs, got {result!r:.80}")
-        flat = []
+        flat: list[Any] = []
         for argument, entry in zip(arguments, entries, strict=True):
             count = len(argument.declared(attrs))
             if argument.is_list and (not isinstance(entry, list | tuple) or len(entry) != count):
