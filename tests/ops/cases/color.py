@@ -1,5 +1,5 @@
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects, rand, values
+from tests.ops.table import Case, Gradient, Rejects, rand, values
 
 WIDE = [dtypes.float32, dtypes.float64]
 TIES = values([[[0, 0, 0], [1, 1, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [-1, -2, -3], [9, 0, 0]]])
@@ -12,7 +12,12 @@ def clipped_contrast(tf, images, factor, least, greatest):
 
 CASES = [
     Case("RGBToHSV", rand(2, 5, 3, low=0, high=1)),
-    Case("RGBToHSV", rand(40, 3), only=WIDE),
+    Case(
+        "RGBToHSV",
+        rand(40, 3),
+        only=WIDE,
+        gradient=Gradient(not_derivative="negative channels are passed over"),
+    ),
     Case("RGBToHSV", TIES),
     Case("RGBToHSV", rand(0, 3)),
     Rejects("RGBToHSV", rand(2, 4), match="last dimension", error="InvalidArgumentError"),

@@ -1,13 +1,14 @@
 import numpy as np
 
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects, rand, values
+from tests.ops.table import Case, Gradient, Rejects, rand, values
 
 ONE = {"only": [dtypes.float32]}
 XLA = ONE | {"xla": True}
 DEPTHWISE = "DepthwiseConv2dNative"
 PADS = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 3, 0, 1, 2, 0, 0]}
 PADS_FIRST = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 0, 0, 3, 0, 1, 2]}
+UNSET = Gradient(unlike_tensorflow="it leaves the filter's gradient unset for an empty batch")
 
 
 def small(*shape):
@@ -78,7 +79,7 @@ CASES = [
     row(DEPTHWISE, (1, 4, 5, 2), (2, 3, 2, 3), (2, 2), **PADS, **ONE),
     row(DEPTHWISE, (1, 9, 8, 2), (3, 2, 2, 1), (2, 1), dilations=[1, 2, 3, 1], **XLA),
     row(DEPTHWISE, (2, 3, 5, 4), (3, 2, 3, 2), (1, 2), data_format="NCHW", **XLA),
-    row(DEPTHWISE, (0, 5, 6, 3), (3, 2, 3, 2), (1, 1), **ONE),
+    row(DEPTHWISE, (0, 5, 6, 3), (3, 2, 3, 2), (1, 1), gradient=UNSET, **ONE),
     row(DEPTHWISE, (1, 5, 6, 3), (3, 2, 1, 2), (1, 1), kind=Rejects, match="depths"),
     row("Conv", (2, 5, 6, 3), (3, 2, 3, 4), (2, 1)),
     row("Conv", (2, 3, 4, 4, 3), (3, 2, 3, 4), (1, 1), batch_dims=2, **ONE),

@@ -1,7 +1,7 @@
 import numpy as np
 
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects, extremes, rand
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand
 
 FLOAT = [dtypes.float32]
 # Whole, inside, flipped, partly outside, and a point.
@@ -9,6 +9,7 @@ BOXES = [[0, 0, 1, 1], [0.1, 0.25, 0.7, 0.9], [0.9, 1, 0.2, 0], [-0.3, 0.4, 0.8,
 OWNERS = [0, 1, 1, 0, 1]
 NO_BOXES = np.zeros((0, 4), np.float32), np.zeros(0, np.int32)
 TRANSFORMS = [[0.9, -0.4, 1.2, 0.4, 0.9, -2.5, 0, 0], [3.1, 0, -14, 0.5, -2.7, 9, 0.01, -0.25]]
+RESAMPLED = Gradient(not_derivative="the gradient is resampled by the inverse transform")
 
 
 def grads(*shape):
@@ -18,12 +19,12 @@ def grads(*shape):
 CASES = [
     Case("CropAndResize", rand(2, 5, 7, 3, high=99), BOXES, OWNERS, [3, 4]),
     *(
-        Case("CropAndResize", image, BOXES, OWNERS, size, only=FLOAT, **attrs)
-        for image, size in [
-            (rand(2, 6, 9, 1), [1, 1]),
-            (rand(2, 1, 9, 2), [7, 5]),
-            (rand(2, 4, 4, 700), [9, 7]),
-            (extremes(2, 3, 3, 2), [3, 5]),
+        Case("CropAndResize", image, BOXES, OWNERS, size, only=FLOAT, gradient=gradient, **attrs)
+        for image, size, gradient in [
+            (rand(2, 6, 9, 1), [1, 1], None),
+            (rand(2, 1, 9, 2), [7, 5], None),
+            (rand(2, 4, 4, 700), [9, 7], Gradient(unlike_tensorflow="its threads race")),
+            (extremes(2, 3, 3, 2), [3, 5], None),
         ]
         for attrs in ({"method": "nearest"}, {"extrapolation_value": -7.5})
     ),
@@ -75,6 +76,8 @@ CASES = [
         TRANSFORMS[:1],
         [6, 4],
         interpolation="BILINEAR",
+        tolerance=(2e-5, "the samples are placed in float32, whatever the dtype"),
+        gradient=RESAMPLED,
     ),
     *(
         Case(
@@ -86,6 +89,7 @@ CASES = [
             interpolation=interpolation,
             fill_mode=fill_mode,
             only=[dtypes.float32, dtypes.uint8],
+            gradient=RESAMPLED,
         )
         for image in (rand(2, 5, 4, 2, high=99), rand(2, 1, 2, 1))
         for interpolation in ("NEAREST", "BILINEAR")

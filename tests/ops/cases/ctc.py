@@ -2,10 +2,11 @@ import itertools
 
 import numpy as np
 
-from tests.ops.table import Case, Rejects, rand, values
+from tests.ops.table import Case, Gradient, Rejects, rand, values
 
 LOGITS, LENGTHS = rand(9, 3, 4), [9, 5, 7]
 SINGLE_SUMS = (2e-5, "TensorFlow adds probabilities in float32, whatever the dtype")
+LOSS = Gradient(not_second_derivative="it is refused", objective=lambda tf, loss, gradient: loss)
 
 
 def labels(*rows):
@@ -14,7 +15,7 @@ def labels(*rows):
 
 
 def loss(*inputs, **attrs):
-    return Case("CTCLoss", LOGITS, *inputs, tolerance=SINGLE_SUMS, **attrs)
+    return Case("CTCLoss", LOGITS, *inputs, tolerance=SINGLE_SUMS, **{"gradient": LOSS} | attrs)
 
 
 def beam(*inputs, **attrs):
@@ -60,5 +61,12 @@ CASES = [
     Rejects("CTCLoss", LOGITS, *labels([0], [3, 1], [1]), LENGTHS, match="padding last"),
     Rejects("CTCLoss", LOGITS, *labels([0], [-1], [1]), LENGTHS, match="padding last"),
     Rejects("CTCLoss", LOGITS, [[1, 0], [0, 0], [2, 0]], [0, 0, 0], LENGTHS, match="rise"),
-    Case("CTCLossV2", LOGITS, *labels([1, 2, 2], [3], [3, 1]), LENGTHS, oracle=with_blank_last),
+    Case(
+        "CTCLossV2",
+        LOGITS,
+        *labels([1, 2, 2], [3], [3, 1]),
+        LENGTHS,
+        oracle=with_blank_last,
+        gradient=LOSS,
+    ),
 ]

@@ -1,9 +1,12 @@
 """TensorFlow has no CPU kernels for these ops, so its Keras cells stand in."""
 
+import functools
+
 import numpy as np
 
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects
+from headrace._src.core.registry import raw
+from tests.ops.table import Case, Gradient, Rejects
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 STEPS, BATCH, WIDTH, UNITS = 4, 3, 2, 5
@@ -96,7 +99,33 @@ class Network:
 
         inputs = [sequence(x), state(h), state(c) if self.mode == "lstm" else np.float32(0)]
         inputs += [self.params if params is None else params, *([lengths] if lengths else [])]
-        return kind(name, *inputs, oracle=oracle, **self.attrs | options)
+        gradient = Gradient(unlike_tensorflow="it has none on a CPU")
+        return kind(name, *inputs, oracle=oracle, gradient=gradient, **self.attrs | options)
+
+    def backward(self, lengths):
+        """The oracle is central differences of the forward op, in float64."""
+        inputs = [np.float64(each) for each in self.forward("CudnnRNNV3", lengths).inputs[:4]]
+        forward = functools.partial(raw.CudnnRNNV3.kernel, **self.attrs)
+        grads = [
+            np.float64(self.draw(*np.shape(y))) for y in forward(*inputs, np.int32(lengths))[:3]
+        ]
+
+        def loss(place, index, step):
+            moved = [np.array(each) for each in inputs]
+            moved[place][index] += step
+            return sum(map(np.vdot, forward(*moved, np.int32(lengths)), grads))
+
+        def oracle(tf, *_, **__):
+            return [
+                np.reshape(
+                    [loss(at, i, 1e-5) - loss(at, i, -1e-5) for i in np.ndindex(x.shape)], x.shape
+                )
+                / 2e-5
+                for at, x in enumerate(inputs)
+            ]
+
+        rest = (lengths, *grads, *grads, np.float64(0), np.int8(0))
+        return Case("CudnnRNNBackpropV3", *inputs, *rest, oracle=oracle, **self.attrs)
 
     def conversions(self, version):
         counts = {"num_params": len(self.weights)}
@@ -135,6 +164,7 @@ CASES = [
     Network("gru", 2, 2).forward("CudnnRNNV3", [4, 1, 3]),
     Network("lstm", 1, 2).forward("CudnnRNNV3", [2, 0, 3], time_major=False),
     Network("lstm", 2, 2, projection=3).forward("CudnnRNNV3", [2, 4, 1]),
+    Network("lstm").backward([2, 4, 1]),
     *Network("gru", 2, 2).conversions(""),
     *Network("lstm", 2, 2, projection=3).conversions("V2"),
     refused(Network("gru"), "InvalidArgumentError", "135 elements", params=np.zeros(9, np.float32)),

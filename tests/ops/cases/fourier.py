@@ -1,7 +1,7 @@
 import numpy as np
 
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects, rand
+from tests.ops.table import Case, Gradient, Rejects, rand
 
 SUFFIXES = {"": [6], "2D": [3, 5], "3D": [2, 3, 4]}
 SINGLE, DOUBLE = [dtypes.float32, dtypes.complex64], [dtypes.float64, dtypes.complex128]
@@ -35,7 +35,13 @@ CASES = [
     Case("IFFT2D", rand(0, 2, 2)),
     Case("RFFT", rand(3, 400), [400], only=DOUBLE, Tcomplex=dtypes.complex128),
     Case("IRFFT", rand(3, 5), [9], only=DOUBLE, Treal=dtypes.float64),
-    Case("IRFFT", rand(3, 5), [1], only=SINGLE),
+    Case(
+        "IRFFT",
+        rand(3, 5),
+        [1],
+        only=SINGLE,
+        gradient=Gradient(unlike_tensorflow="it credits the bins that were cropped"),
+    ),
     Case("RFFT", rand(3, 0), [0], only=SINGLE),
     Case("RFFT", rand(0, 4), [4], only=SINGLE),
     Rejects("FFT2D", rand(3), match="rank 2"),

@@ -2,12 +2,13 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import WIDE_FLOATS
-from tests.ops.table import Case, Rejects, rand
+from tests.ops.table import Case, Gradient, Rejects, rand
 
 ONE = {"only": [dtypes.float32]}
 VARIANCE = rand(3, low=0.5, high=2)
 VECTORS = (rand(3), rand(3), rand(3), VARIANCE)
 VERSIONS = ("", "V2", "V3")
+ONLY_Y = Gradient(objective=lambda tf, y, *statistics: y)
 
 
 def defined(y, mean, variance, *reserved):
@@ -18,18 +19,24 @@ def defined(y, mean, variance, *reserved):
 def forward(x, *vectors, version="V3", **attrs):
     unset = not attrs.get("is_training", True) or attrs.pop("is_empty", False)
     canonical = defined if unset else None
-    return Case(f"FusedBatchNorm{version}", x, *vectors or VECTORS, canonical=canonical, **attrs)
+    name = f"FusedBatchNorm{version}"
+    return Case(name, x, *vectors or VECTORS, canonical=canonical, gradient=ONLY_Y, **attrs)
 
 
 def backward(shape, version="V3", **attrs):
     spaces = [rand(3), VARIANCE, *([rand(0)] if version == "V3" else [])]
     name = f"FusedBatchNormGrad{version}"
     canonical = (lambda *outputs: outputs[:3]) if attrs.get("xla") else None
+    if attrs.get("is_training", True):
+        attrs["gradient"] = Gradient(
+            not_derivative="it finds the statistics afresh, for the forward op's second order",
+            unlike_tensorflow="" if all(shape) else "its sum of nothing is NaN",
+        )
     return Case(name, rand(*shape), rand(*shape), rand(3), *spaces, canonical=canonical, **attrs)
 
 
 def global_norm(tf, x, mean, variance, offset, scale, variance_epsilon, scale_after_normalization):
-    scale = scale if scale_after_normalization else None
+    scale = scale if scale_after_normalization else scale * 0 + 1
     epsilon = float(np.float32(variance_epsilon))
     return tf.nn.batch_normalization(x, mean, variance, offset, scale, epsilon)
 

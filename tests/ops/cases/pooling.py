@@ -2,12 +2,14 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.opkit.types import INTEGERS, WIDE_FLOATS
-from tests.ops.table import Case, Rejects, extremes, rand
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand
 
 ONE = {"only": [dtypes.float32]}
 XLA = ONE | {"xla": True}
 NEGATIVE = rand(1, 5, 4, 2, low=-9, high=-1)
 TIED = np.float32(np.arange(60).reshape(2, 3, 5, 2) % 4 // 2)
+UNSET = Gradient(unlike_tensorflow="it leaves the gradient of an empty pool unset")
+NO_DEPTH = Gradient(unlike_tensorflow="its gradient has no channels")
 
 
 def pool(name, x, ksize, strides, padding="SAME", kind=Case, **more):
@@ -38,7 +40,7 @@ CASES = [
             pool(name, extremes(2, 5, 4, 3), (2, 2), (1, 1), only=WIDE_FLOATS),
             pool(name, rand(2, 3, 5, 6), (3, 2), (2, 1), data_format="NCHW", **XLA),
             pool(name, rand(0, 5, 6, 3), (3, 2), (2, 1), **ONE),
-            pool(name, rand(1, 2, 2, 1), (1, 4), (1, 2), "VALID", **ONE),
+            pool(name, rand(1, 2, 2, 1), (1, 4), (1, 2), "VALID", gradient=UNSET, **ONE),
             pool(name, rand(1, 2, 2, 1), (1, 6), (1, 2), "VALID", Rejects, match="must fit"),
             pool(name, rand(2, 2, 1), (1, 1), (1, 1), kind=Rejects, match="rank 4"),
             pool(name, rand(1, 2, 2, 1), (1, 0), (1, 1), kind=Rejects, match="positive"),
@@ -49,7 +51,7 @@ CASES = [
     pool("MaxPool", NEGATIVE, (3, 2), (2, 1), **pads(2, 1, 0, 1), **ONE),
     pool("MaxPool", NEGATIVE, (3, 2), (2, 1), kind=Rejects, match="smaller", **pads(0, 0, 2, 0)),
     over_depth("MaxPool", rand(2, 2, 3, 6), [1, 1, 1, 3], [1, 1, 1, 3]),
-    over_depth("AvgPool", rand(2, 2, 3, 6), [1, 1, 1, 3], [1, 1, 1, 3], **XLA),
+    over_depth("AvgPool", rand(2, 2, 3, 6), [1, 1, 1, 3], [1, 1, 1, 3], gradient=NO_DEPTH, **XLA),
     over_depth("MaxPool", rand(1, 2, 2, 5), [1, 1, 1, 3], [1, 1, 1, 3], Rejects, match="divide"),
     over_depth("MaxPool", rand(1, 2, 2, 6), [1, 2, 1, 3], [1, 1, 1, 3], Rejects, match="either"),
     Case("MaxPoolV2", rand(2, 5, 6, 3), [1, 3, 2, 1], [1, 2, 1, 1], padding="SAME"),

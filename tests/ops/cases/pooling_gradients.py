@@ -1,7 +1,8 @@
 import numpy as np
 
 from headrace._src.base import dtypes
-from tests.ops.table import Case, Rejects, rand, values
+from headrace._src.core.registry import raw
+from tests.ops.table import Case, Gradient, Rejects, rand, values
 
 ONE = {"only": [dtypes.float32]}
 XLA = ONE | {"xla": True}
@@ -25,16 +26,36 @@ def ones(shape):
     return values(np.ones(shape))
 
 
+def maxima(name, shape, pooled, *more, **attrs):
+    """A row whose second input is the true pool of its first. Only the third may move."""
+    x = np.float32(np.random.default_rng(0).permutation(np.prod(shape)).reshape(shape))
+    window = dict(zip(("ksize", "strides"), more, strict=False)) | attrs
+    window = {key: value for key, value in window.items() if key not in XLA}
+    y = np.asarray((raw.MaxPool if len(shape) == 4 else raw.MaxPool3D)(x, **window))
+    grad = rand(*(shape if "GradGrad" in name else pooled))
+    still = Gradient(along=lambda x, y, grad: (0 * x, 0 * y, grad))
+    return Case(name, x, y, grad, *more, gradient=still, **attrs)
+
+
 def gathered(tf, x, grad, argmax, **attrs):
     return tf.gather(tf.reshape(grad, [2, -1]), argmax, batch_dims=1)
 
 
 CASES = [
     Case("MaxPoolGrad", tied(INPUT), ones(OUTPUT), rand(*OUTPUT), **SAME),
-    Case("MaxPoolGrad", rand(*INPUT), rand(2, 2, 3, 2), rand(2, 2, 3, 2), **VALID, **ONE),
-    Case("MaxPoolGrad", rand(*INPUT), rand(*OUTPUT), rand(*OUTPUT), **EXPLICIT, **ONE),
-    Case("MaxPoolGrad", rand(2, 2, 5, 4), rand(2, 2, 3, 4), rand(2, 2, 3, 4), **FIRST, **XLA),
-    Case("MaxPoolGrad", rand(*INPUT), rand(2, 5, 4, 1), rand(2, 5, 4, 1), **DEPTH, **XLA),
+    maxima("MaxPoolGrad", INPUT, (2, 2, 3, 2), **VALID, **ONE),
+    maxima("MaxPoolGrad", INPUT, OUTPUT, **EXPLICIT, **ONE),
+    maxima("MaxPoolGrad", (2, 2, 5, 4), (2, 2, 3, 4), **FIRST, **XLA),
+    maxima("MaxPoolGrad", INPUT, (2, 5, 4, 1), **DEPTH, **XLA),
+    maxima("MaxPoolGradGrad", INPUT, OUTPUT, **SAME, **ONE),
+    *(
+        maxima(name, INPUT, OUTPUT, SAME["ksize"], SAME["strides"], padding="SAME", **ONE)
+        for name in ("MaxPoolGradV2", "MaxPoolGradGradV2")
+    ),
+    *(
+        maxima(name, VOLUME_INPUT, VOLUME_OUTPUT, **VOLUME, **ONE)
+        for name in ("MaxPool3DGrad", "MaxPool3DGradGrad")
+    ),
     Case("MaxPoolGrad", rand(0, 5, 4, 2), rand(0, 3, 4, 2), rand(0, 3, 4, 2), **SAME, **ONE),
     Rejects("MaxPoolGrad", rand(*INPUT), rand(*OUTPUT), rand(*INPUT), **SAME, match="shapes"),
     Case(

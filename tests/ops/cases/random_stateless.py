@@ -3,7 +3,7 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.opkit.distributions import WIDE_INTEGERS
 from headrace._src.opkit.types import FLOATS
-from tests.ops.table import Case, Rejects, rand, values
+from tests.ops.table import Case, Gradient, Rejects, rand, values
 
 SEED = values([-7, 12])
 KEY = np.uint64([2**63 + 5])
@@ -15,6 +15,7 @@ DISTRIBUTIONS = {
     "StatelessRandomUniformFullInt": WIDE_INTEGERS,
 }
 SHAPES = values([0.3, 1, 7])
+IMPLICIT = Gradient(not_derivative="it follows the distribution, not the way that it is sampled")
 
 CASES = [
     *(
@@ -37,8 +38,8 @@ CASES = [
     Case("StatelessRandomGetAlg"),
     Case("StatelessShuffle", rand(11, 2), *KEYED),
     Case("StatelessMultinomial", rand(3, 5), 7, [1, 2]),
-    Case("StatelessRandomGammaV2", [20, 3], [1, 2], SHAPES),
-    Case("StatelessRandomGammaV3", [2, 5, 3], *KEYED, SHAPES),
+    Case("StatelessRandomGammaV2", [20, 3], [1, 2], SHAPES, gradient=IMPLICIT),
+    Case("StatelessRandomGammaV3", [2, 5, 3], *KEYED, SHAPES, gradient=IMPLICIT),
     Rejects("StatelessRandomGammaV2", [3, 2], [1, 2], SHAPES, match="end of the shape"),
     Case("StatelessRandomPoisson", [20, 2], [1, 2], values([3, 50]), dtype=dtypes.int32),
     Case(
@@ -49,6 +50,13 @@ CASES = [
         values(1),
         values([-2, 0.5, 3]),
         values([2, 1, np.inf]),
+        gradient=IMPLICIT,
     ),
-    Case("StatelessParameterizedTruncatedNormal", [9], [1, 2], *map(values, (0, 1, -1, 1))),
+    Case(
+        "StatelessParameterizedTruncatedNormal",
+        [9],
+        [1, 2],
+        *map(values, (0, 1, -1, 1)),
+        gradient=IMPLICIT,
+    ),
 ]

@@ -14,7 +14,8 @@ SPIKE = np.ones((1, 7, 9, 1), np.float32)
 SPIKE[0, 3, 4] = SPIKE[0, 6, 8] = np.inf
 
 CASES = [
-    *(Case(name, rand(2, 3, 4, 3, high=99), [5, 7]) for name in [*METHODS, "ResizeArea"]),
+    *(Case(name, rand(2, 3, 4, 3, high=99), [5, 7], tolerance=SINGLE) for name in METHODS),
+    Case("ResizeArea", rand(2, 3, 4, 3, high=99), [5, 7]),
     *(
         Case(name, rand(2, 9, 5, 2), size, only=FLOAT, **settings)
         for name in METHODS

@@ -1,7 +1,7 @@
 import numpy as np
 
 from headrace._src.opkit.types import SIGNED
-from tests.ops.table import Case, Rejects, rand, values
+from tests.ops.table import Case, Gradient, Rejects, rand, values
 
 INDICES = [[0, 1], [0, 3], [2, 0], [4, 2]]
 OTHERS = [[0, 0], [0, 3], [4, 2]]
@@ -30,7 +30,17 @@ CASES = [
     Case("SparseTensorDenseMatMul", np.int32(INDICES), FOUR, SHAPE, np.full((4, 1), np.inf, "f")),
     Rejects("SparseTensorDenseMatMul", INDICES, rand(4), SHAPE, rand(5, 3), match="inner"),
     Rejects("SparseTensorDenseMatMul", [[0, 4]], rand(1), SHAPE, rand(4, 3), match="inside"),
-    Case("SparseAdd", INDICES, FOUR, SHAPE, OTHERS, [0.1, 2.0, -3.0], SHAPE, 1.0),
+    Case(
+        "SparseAdd",
+        INDICES,
+        FOUR,
+        SHAPE,
+        OTHERS,
+        [0.1, 2.0, -3.0],
+        SHAPE,
+        1.0,
+        gradient=Gradient(not_derivative="a sum lies at the threshold"),
+    ),
     Case("SparseAdd", INDICES, [1, 2, 3, 4], SHAPE, OTHERS, [0, -2, 1], SHAPE, 0),
     Case("SparseAdd", NONE, np.complex64([]), SHAPE, OTHERS, np.complex64([1, 2j, 0]), SHAPE, 1.0),
     Rejects("SparseAdd", INDICES, FOUR, SHAPE, INDICES, FOUR, [5, 5], 0.0, match="shapes"),
@@ -53,7 +63,14 @@ CASES = [
     ),
     Case("SparseReduceSum", NONE, np.float32([]), SHAPE, 0),
     Rejects("SparseReduceSum", INDICES, FOUR, SHAPE, 2, match="axis"),
-    Case("SparseSoftmax", CUBE, rand(5), [3, 2, 3]),
+    Case(
+        "SparseSoftmax",
+        CUBE,
+        rand(5),
+        [3, 2, 3],
+        gradient=Gradient(unlike_tensorflow="it takes the entries to be in order"),
+    ),
+    Case("SparseSoftmax", INDICES, rand(4), SHAPE),
     Case("SparseSoftmax", INDICES, [1000.0, 999.0, -np.inf, 1.0], SHAPE),
     Case("SparseSoftmax", NONE, np.float32([]), SHAPE),
     Rejects("SparseSoftmax", [[0]], [1.0], [2], match="rank 2"),

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -95,12 +96,22 @@ class Optional:
         self.dtypes = dtypes
 
 
+@dataclass(frozen=True)
+class Ragged:
+    """A ragged tensor's row splits, from the outermost inwards, and its flat values."""
+
+    nested_splits: list[Array]
+    values: Array
+
+
 def zeros_like(content: Any) -> Any:
     """A variant of the same make, with zeros in every tensor."""
     if isinstance(content, TensorList):
         return content.with_items([x if x is None else _zeros(x) for x in content.items()])
     if isinstance(content, Optional) and content.components is not None:
         return Optional(list(map(_zeros, content.components)), content.dtypes)
+    if isinstance(content, Ragged):
+        return Ragged(content.nested_splits, _zeros(content.values))
     return content
 
 
@@ -120,7 +131,9 @@ def added(first: Any, second: Any) -> Any:
         return first._with(first.length, chunks)
     if isinstance(first, Optional) and first.components and second.components:
         return Optional(list(map(_sum, first.components, second.components)), first.dtypes)
-    is_full = isinstance(first, TensorList) or getattr(first, "components", None)
+    if isinstance(first, Ragged) and isinstance(second, Ragged):
+        return Ragged(first.nested_splits, _sum(first.values, second.values))
+    is_full = isinstance(first, TensorList | Ragged) or getattr(first, "components", None)
     return first if is_full else second
 
 

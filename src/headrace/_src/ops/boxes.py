@@ -17,6 +17,7 @@ from headrace._src.opkit import (
     op,
     unimplemented,
 )
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import merge
 
 _SCORES = Types(dtypes.float32, dtypes.float16).default(dtypes.float32)
@@ -476,3 +477,8 @@ def _drawing_shape(images: Spec, boxes: Spec, *colors: Spec) -> Shape:
         if parts is not None and channels is not None and parts < channels:
             raise invalid(f"colors must have {channels} columns or more, got {parts}")
     return (merge(batch, count, "the batch sizes of images and boxes"), height, width, channels)
+
+
+no_gradients(
+    "DrawBoundingBoxes NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionWithOverlaps"
+)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, Types, dtypes, op, raw
+from headrace._src.opkit.adjoints import as_dtype
 from headrace._src.opkit.shapes import merge
 from headrace._src.opkit.types import FLOATS, SIGNED, WIDE_FLOATS
 
@@ -128,3 +129,55 @@ def _contrast_shape(images: Spec, *settings: Spec) -> Shape:
     for setting in settings:
         setting.dims(0, "the factor and each bound")
     return images.at_least(3, "images")
+
+
+@AdjustContrastv2.gradient("images")
+def _contrast_gradient(grad: Any, contrast_factor: Any) -> Any:
+    return AdjustContrastv2(grad, contrast_factor)  # The map is its own transpose.
+
+
+@AdjustContrastv2.gradient("contrast_factor")
+def _factor_gradient(grad: Any, images: Any) -> Any:
+    moved = grad * (images - raw.Mean(images, [-3, -2], keep_dims=True))
+    return raw.Sum(raw.Reshape(as_dtype(moved, dtypes.float32), [-1]), 0)
+
+
+@RGBToHSV.gradient("images")
+def _hsv_gradient(grad: Any, images: Any) -> Any:
+    """As in TensorFlow, the saturation passes none to a channel that is not positive."""
+    red, green, blue = raw.Unpack(images, num=3, axis=-1)
+
+    def marks(*conditions: Any) -> Any:
+        return raw.Cast(raw.Pack(list(conditions), axis=-1), DstT=images.dtype)
+
+    def total(x: Any) -> Any:
+        return raw.Sum(x, -1, keep_dims=True)
+
+    # Of equal channels, the first counts as the greatest and the last as the least.
+    greatest = marks(
+        (red >= green) & (red >= blue),
+        (green > red) & (green >= blue),
+        (blue > red) & (blue > green),
+    )
+    least = marks(
+        (red < green) & (red < blue),
+        (green <= red) & (green < blue),
+        (blue <= red) & (blue <= green),
+    )
+    # The hue follows the channel after the greatest, less the one before.
+    sides = raw.Roll(greatest, 1, -1) - raw.Roll(greatest, -1, -1)
+    value, low = total(images * greatest), total(images * least)
+    chroma = value - low
+    of_hue = raw.DivNoNan(
+        sides - raw.DivNoNan(total(images * sides), chroma) * (greatest - least), 6 * chroma
+    )
+    of_saturation = raw.DivNoNan(greatest * raw.DivNoNan(low, value) - least, value)
+    for_hue, for_saturation, for_value = raw.Split(-1, grad, num_split=3)
+    return (
+        raw.SelectV2(value > 0, for_hue * of_hue, 0)
+        + raw.SelectV2(images > 0, for_saturation * of_saturation, 0)
+        + for_value * greatest
+    )
+
+
+HSVToRGB.no_gradient()

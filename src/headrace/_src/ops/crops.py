@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from headrace._src.base.errors import out_of_range
-from headrace._src.opkit import Array, Dimension, DType, Shape, Spec, dtypes, invalid, op
+from headrace._src.opkit import Array, Dimension, DType, Shape, Spec, dtypes, invalid, op, raw
+from headrace._src.opkit.adjoints import call_with
+from headrace._src.opkit.gradients import no_gradients, shape_of
 from headrace._src.opkit.sampling import (
     across_channels,
     blend,
@@ -372,3 +374,31 @@ def _transform_shape(images: Spec, transforms: Spec, output_shape: Spec, *fill: 
     for value in fill:
         value.dims(0, "fill_value")
     return (batch, *positive_sizes(output_shape, 2, "output_shape"), channels)
+
+
+@CropAndResize.gradient("image")
+def _image_gradient(grad: Any, like_image: Any, boxes: Any, box_ind: Any, *, method: str) -> Any:
+    if (dtype := like_image.dtype) is dtypes.bfloat16:
+        return None
+    return CropAndResizeGradImage(
+        grad, boxes, box_ind, shape_of(like_image), T=dtype, method=method
+    )
+
+
+@CropAndResize.gradient("boxes")
+def _boxes_gradient(grad: Any, image: Any, boxes: Any, box_ind: Any) -> Any:
+    """As in TensorFlow, it is that of bilinear sampling whatever the method."""
+    return CropAndResizeGradBoxes(grad, image, boxes, box_ind)
+
+
+@ImageProjectiveTransformV2.gradient("images")
+@ImageProjectiveTransformV3.gradient("images")
+def _transform_gradient(grad: Any, like_images: Any, transforms: Any, **attrs: Any) -> Any:
+    """TensorFlow's estimate: the gradient is itself resampled, by the inverse transform."""
+    matrices = raw.Reshape(raw.PadV2(transforms, [(0, 0), (0, 1)], 1), [-1, 3, 3])
+    entries = raw.Reshape(raw.MatrixInverse(matrices), [-1, 9])
+    inverse, size = entries[:, :8] / entries[:, 8:], shape_of(like_images)[1:3]
+    return call_with(ImageProjectiveTransformV2, attrs, grad, inverse, size)
+
+
+no_gradients("ExtractGlimpse")

@@ -10,7 +10,17 @@ import numpy as np
 
 from headrace._src.base import limits
 from headrace._src.base.errors import failed_precondition
-from headrace._src.opkit import Array, Dimensions, Shape, Spec, dtypes, invalid, op, unimplemented
+from headrace._src.opkit import (
+    Array,
+    Dimensions,
+    Shape,
+    Spec,
+    dtypes,
+    invalid,
+    op,
+    raw,
+    unimplemented,
+)
 from headrace._src.opkit.recurrence import check_lengths
 from headrace._src.opkit.shapes import merge
 from headrace._src.opkit.types import WIDE_FLOATS
@@ -341,3 +351,14 @@ def _loss_shape(
     merge(count, labels_values.dims(1, "labels_values")[0], "the counts of indices and labels")
     shape = _logit_dims(inputs, sequence_length)
     return shape[1:2], shape
+
+
+@CTCLoss.gradient("inputs")
+@CTCLossV2.gradient("inputs")
+def _loss_gradient(grad: Any, gradient: Any) -> Any:
+    message = "the CTC loss has no second derivative"
+    return raw.ExpandDims(grad, -1) * raw.PreventGradient(gradient, message=message)
+
+
+CTCGreedyDecoder.no_gradient()
+CTCBeamSearchDecoder.no_gradient()

@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimension, Shape, Spec, invalid, op, unimplemented
+from headrace._src.opkit import Array, Dimension, Shape, Spec, invalid, op, raw, unimplemented
+from headrace._src.opkit.adjoints import call_with, size_of
 from headrace._src.opkit.recurrence import check_lengths, sigmoid, split_columns
 from headrace._src.opkit.shapes import merge, merge_shapes, product
 from headrace._src.opkit.types import FLOATS, INDICES
@@ -102,9 +103,18 @@ def _step(
 
 
 def _run_layers(
-    network: _Network, x: Array, h: Array, c: Array, params: Array, lengths: Array
+    network: _Network,
+    x: Array,
+    h: Array,
+    c: Array,
+    params: Array,
+    lengths: Array,
+    history: list[Any] | None = None,
 ) -> Array:
-    """The last layer's outputs, steps first. The states are updated in place."""
+    """The last layer's outputs, steps first. The states are updated in place.
+
+    `history` gets, for each direction of each layer, its input and what each step started from.
+    """
     bias_shape = (len(h), 2, _GATES[network.mode] * network.units)
     *listed, biases = _pieces(params, [*network.matrices(stacked=True), bias_shape])
     matrices, (steps, batch, _), size = iter(listed), x.shape, h.shape[2]
@@ -117,9 +127,16 @@ def _run_layers(
             from_inputs = from_inputs.reshape(steps, batch, bias_shape[2])
             recurrent = next(matrices).T
             projection = next(matrices).T if network.projection else None
+            if history is not None:
+                history.append((x, []))
             for step in range(longest)[:: -1 if backward else 1]:
                 rows = slice(None) if step < shortest else lengths > step
                 from_state = h[place, rows] @ recurrent + biases[place, 1]
+                if history is not None:
+                    states = h[place, rows].copy(), c[place, rows].copy()
+                    history[-1][1].append(
+                        (step, rows, from_inputs[step, rows], from_state, *states)
+                    )
                 state, c[place, rows] = _step(
                     network.mode,
                     from_inputs[step, rows],
@@ -131,6 +148,80 @@ def _run_layers(
                 h[place, rows] = outputs[step, rows, backward] = state
         x = outputs.reshape(steps, batch, network.directions * size)
     return x
+
+
+def _step_back(
+    mode: str, from_input: Array, from_state: Array, h: Array, c: Array, for_h: Array, for_c: Array
+) -> tuple[Array, Array, Any, Array]:
+    """The gradients of `_step`'s four arrays, from those of its two results."""
+    summed = from_input + from_state
+    if mode == "gru":
+        edge = 2 * h.shape[1]
+        reset, update = split_columns(sigmoid(summed[:, :edge]), 2)
+        candidate = np.tanh(from_input[:, edge:] + reset * from_state[:, edge:])
+        inner = for_h * (1 - update) * (1 - candidate * candidate)
+        for_reset = inner * from_state[:, edge:] * reset * (1 - reset)
+        gates = [for_reset, for_h * (h - candidate) * update * (1 - update)]
+        return np.hstack([*gates, inner]), np.hstack([*gates, inner * reset]), for_h * update, for_c
+    if mode != "lstm":
+        for_sum = for_h * (summed > 0 if mode == "rnn_relu" else 1 - np.tanh(summed) ** 2)
+        return for_sum, for_sum, 0, for_c
+    admit, forget, _, emit = split_columns(sigmoid(summed), 4)
+    candidate = np.tanh(split_columns(summed, 4)[2])
+    squashed = np.tanh(forget * c + admit * candidate)
+    for_c = for_c + for_h * emit * (1 - squashed * squashed)
+    for_sum = np.hstack(
+        [
+            for_c * candidate * admit * (1 - admit),
+            for_c * c * forget * (1 - forget),
+            for_c * admit * (1 - candidate * candidate),
+            for_h * squashed * emit * (1 - emit),
+        ]
+    )
+    return for_sum, for_sum, 0, for_c * forget
+
+
+def _run_back(
+    network: _Network, history: list[Any], params: Array, grad: Array, for_h: Array, for_c: Array
+) -> tuple[Array, Array]:
+    """The gradients of the input and of `params`. Those of the states are updated in place."""
+    for_params = np.zeros(params.shape, params.dtype)
+    shapes = [
+        *network.matrices(stacked=True),
+        (len(for_h), 2, _GATES[network.mode] * network.units),
+    ]
+    (*matrices, _), (*sums, for_biases) = _pieces(params, shapes), _pieces(for_params, shapes)
+    count = len(matrices) // len(for_h)
+    for first in reversed(range(0, len(for_h), network.directions)):
+        for_x = np.zeros_like(history[first][0])
+        for place, for_outputs in enumerate(np.split(grad, network.directions, 2), first):
+            kernel, recurrent, *projection = matrices[place * count :][:count]
+            for_kernel, for_recurrent, *for_projection = sums[place * count :][:count]
+            x, steps = history[place]
+            for step, rows, *start in reversed(steps):
+                for_state = for_h[place, rows] + for_outputs[step, rows]
+                if projection:
+                    for_projection[0] += for_state.T @ _step(network.mode, *start)[0]
+                    for_state = for_state @ projection[0]
+                for_input, for_sum, direct, for_c[place, rows] = _step_back(
+                    network.mode, *start, for_state, for_c[place, rows]
+                )
+                for_h[place, rows] = for_sum @ recurrent + direct
+                for_x[step, rows] += for_input @ kernel
+                for_kernel += for_input.T @ x[step, rows]
+                for_recurrent += for_sum.T @ start[2]
+                for_biases[place] += for_input.sum(0), for_sum.sum(0)
+        grad = for_x
+    return grad, for_params
+
+
+def _layered(state: Array, time_major: bool) -> Array:
+    """A copy, as [layer and direction, batch, size].
+
+    Without time_major the states are declared batch first, but TensorFlow hands them to cuDNN
+    unmoved, so their elements still lie layer first.
+    """
+    return state.copy().reshape(*state.shape[:2][:: 1 if time_major else -1], state.shape[2])
 
 
 _INPUTS = "input: T, input_h: T, input_c: T, params: T"
@@ -158,15 +249,88 @@ def CudnnRNNV3(
     x = input if time_major else input.swapaxes(0, 1)
     check_lengths(sequence_lengths, len(x), "each sequence's length")
     cell = input_c if rnn_mode == "lstm" else input_h
-    # Without time_major the states are declared batch first, but TensorFlow hands them to cuDNN
-    # unmoved, so their elements still lie layer first.
-    count = input_h.shape[0 if time_major else 1]
-    h, c = (each.copy().reshape(count, x.shape[1], each.shape[2]) for each in (input_h, cell))
+    h, c = _layered(input_h, time_major), _layered(cell, time_major)
     directions = _directions(direction)
-    network = _Network(rnn_mode, directions, count // directions, c.shape[2], x.shape[2], num_proj)
+    network = _Network(rnn_mode, directions, len(h) // directions, c.shape[2], x.shape[2], num_proj)
     output = _run_layers(network, x, h, c, params, sequence_lengths)
     output_c = c.reshape(cell.shape) if rnn_mode == "lstm" else 0
     return output if time_major else output.swapaxes(0, 1), h.reshape(input_h.shape), output_c, 0, 0
+
+
+@_forward(
+    f"{_INPUTS}, sequence_lengths: int32, output: T, output_h: T, output_c: T, output_backprop: T,"
+    " output_h_backprop: T, output_c_backprop: T, reserve_space: T, host_reserved: int8"
+    " -> input_backprop: T, input_h_backprop: T, input_c_backprop: T, params_backprop: T"
+)
+def CudnnRNNBackpropV3(
+    *inputs: Array,
+    rnn_mode: Mode = "lstm",
+    input_mode: InputMode = "linear_input",
+    direction: Direction = "unidirectional",
+    dropout: float = 0.0,
+    num_proj: int = 0,
+    time_major: bool = True,
+) -> tuple[Array, ...]:
+    """It runs the network again, and so reads neither the outputs nor the reserved space."""
+    x, input_h, input_c, params, lengths, *_, grad, grad_h, grad_c, _, _ = inputs
+    x, grad = (each if time_major else each.swapaxes(0, 1) for each in (x, grad))
+    check_lengths(lengths, len(x), "each sequence's length")
+    cells = (input_c, grad_c) if rnn_mode == "lstm" else (input_h, grad_h)
+    h, for_h, c, for_c = (_layered(each, time_major) for each in (input_h, grad_h, *cells))
+    directions = _directions(direction)
+    network = _Network(rnn_mode, directions, len(h) // directions, c.shape[2], x.shape[2], num_proj)
+    history: list[Any] = []
+    _run_layers(network, x, h, c, params, lengths, history)
+    for_x, for_params = _run_back(network, history, params, grad, for_h, for_c)
+    for_c = for_c.reshape(input_c.shape) if rnn_mode == "lstm" else np.zeros_like(input_c)
+    return (
+        for_x if time_major else for_x.swapaxes(0, 1),
+        for_h.reshape(input_h.shape),
+        for_c,
+        for_params,
+    )
+
+
+@CudnnRNNBackpropV3.shape
+def _backward_shape(*inputs: Spec, **attrs: Any) -> tuple[Shape, ...]:
+    shapes = _forward_shape(*inputs[:5], is_training=True, **attrs)
+    for shape, grad in zip(shapes[: 2 + (attrs["rnn_mode"] == "lstm")], inputs[8:], strict=False):
+        merge_shapes(shape, grad.shape, what="the shapes of an output and of its gradient")
+    return tuple(each.shape for each in inputs[:4])
+
+
+@CudnnRNNV3.gradient("input", "input_h", "input_c", "params")
+def _gradient(
+    grad: Any,
+    grad_output_h: Any,
+    grad_output_c: Any,
+    input: Any,
+    input_h: Any,
+    input_c: Any,
+    params: Any,
+    sequence_lengths: Any,
+    **attrs: Any,
+) -> Any:
+    inputs = input, input_h, input_c, params, sequence_lengths
+    grads = grad, grad_output_h, grad_output_c
+    attrs["dropout"] = 0.0  # The forward op has either refused it or had no use for it.
+    return call_with(CudnnRNNBackpropV3, attrs, *inputs, *grads, *grads, 0, 0)
+
+
+def _whole_gradient(
+    grad: Any,
+    grad_output_h: Any,
+    grad_output_c: Any,
+    input: Any,
+    input_h: Any,
+    input_c: Any,
+    params: Any,
+    **attrs: Any,
+) -> Any:
+    lengths = raw.Fill([size_of(input, 1)], size_of(input, 0))
+    return _gradient(
+        grad, grad_output_h, grad_output_c, input, input_h, input_c, params, lengths, **attrs
+    )
 
 
 def _whole_sequences(name: str, outputs: str) -> None:
@@ -185,6 +349,7 @@ def _whole_sequences(name: str, outputs: str) -> None:
         return CudnnRNNV3.kernel(*inputs, lengths, rnn_mode=rnn_mode, direction=direction)[:count]
 
     defined.shape(lambda *inputs, **attrs: _forward_shape(*inputs, **attrs)[:count])
+    defined.gradient("input", "input_h", "input_c", "params")(_whole_gradient)
 
 
 _whole_sequences("CudnnRNN", _OUTPUTS)

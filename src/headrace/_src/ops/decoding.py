@@ -11,16 +11,8 @@ import numpy as np
 from headrace._src.base.errors import data_loss, exhausted
 from headrace._src.base.limits import DECOMPRESSED_BYTES
 from headrace._src.formats import tensors
-from headrace._src.opkit import (
-    Array,
-    DType,
-    Shape,
-    Spec,
-    dtypes,
-    invalid,
-    numpy_dtype,
-    op,
-)
+from headrace._src.opkit import Array, DType, Shape, Spec, dtypes, invalid, numpy_dtype, op
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.parsing import parse_tensor
 from headrace._src.opkit.shapes import same_as_first
 from headrace._src.opkit.strings import elements, mapped, objects, shown
@@ -292,3 +284,8 @@ def SerializeTensor(tensor: Array) -> bytes:
 @SerializeTensor.shape
 def _serialized_shape(tensor: Spec) -> Shape:
     return ()
+
+
+no_gradients(
+    "DecodeBase64 DecodePaddedRaw DecodeRaw EncodeBase64 ParseTensor SerializeTensor StringToNumber"
+)

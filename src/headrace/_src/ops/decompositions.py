@@ -1,11 +1,25 @@
 """Factorisations of matrices, and determinants."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimension, Shape, Spec, dtypes, invalid, op
+from headrace._src.opkit import Array, Dimension, Shape, Spec, dtypes, invalid, op, raw
+from headrace._src.opkit.adjoints import (
+    adjoint,
+    as_dtype,
+    as_number,
+    identity,
+    lower_part,
+    product,
+    real_part,
+    require,
+    size_of,
+    upper_part,
+)
+from headrace._src.opkit.gradients import conjugate, filled_like, static_value
 from headrace._src.opkit.matrices import (
     SOLVABLE,
     adjoint_of,
@@ -20,6 +34,8 @@ from headrace._src.opkit.matrices import (
 )
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import COMPLEX, INDEX_32, WIDE_FLOATS
+
+_DAMPING = 1e-20
 
 
 def _cholesky_or_nan(matrix: Array) -> Array:
@@ -183,3 +199,186 @@ def _stacked_eigen_shape(input: Spec) -> Shape:
 with_batch_ancestor(
     Cholesky, CholeskyGrad, MatrixDeterminant, Svd, SelfAdjointEig, SelfAdjointEigV2
 )
+
+
+def _symmetrised(triangle: Any) -> Any:
+    """The self-adjoint matrix that has this triangle, less any imaginary part on the diagonal."""
+    return raw.MatrixSetDiag(triangle + adjoint(triangle), real_part(raw.MatrixDiagPart(triangle)))
+
+
+def _over_adjoint(x: Any, triangle: Any, *, lower: bool) -> Any:
+    """`x` times the inverse of the triangle's adjoint."""
+    return adjoint(raw.MatrixTriangularSolve(triangle, adjoint(x), lower=lower))
+
+
+@Cholesky.gradient("input")
+def _cholesky_gradient(grad: Any, output: Any) -> Any:
+    """As in TensorFlow it is symmetric, though only one triangle was read."""
+    middle = _symmetrised(lower_part(product(output, grad, adj_x=True))) * 0.5
+    half_solved = raw.MatrixTriangularSolve(output, middle, adjoint=True)
+    return raw.MatrixTriangularSolve(output, adjoint(half_solved), adjoint=True)
+
+
+def _scaled_inverse(matrix: Any, scale: Any, is_regular: Any, otherwise: Callable[..., Any]) -> Any:
+    """`scale` times the inverse's adjoint, or `otherwise(matrix)` where there is no inverse.
+
+    Singular values would serve for all, but they cost more and their own gradient fails at ties.
+    """
+    scale, is_regular = scale[..., None, None], is_regular[..., None, None]
+    if (known := static_value(is_regular)) is not None and known.all():
+        return scale * adjoint(raw.MatrixInverse(matrix))
+    unit = identity(size_of(matrix, -1), matrix.dtype)
+    regular = scale * adjoint(raw.MatrixInverse(raw.SelectV2(is_regular, matrix, unit)))
+    singular = otherwise(raw.SelectV2(is_regular, unit, matrix))
+    return raw.SelectV2(is_regular, regular, singular)
+
+
+def _cofactors(matrix: Any) -> Any:
+    """Conjugated, as a gradient is. They are found in the bases that make the matrix diagonal."""
+    fixed = raw.StopGradient(matrix)
+    s, u, v = Svd(fixed)
+    unit = identity(size_of(s, -1), s.dtype)
+    others = s[..., None, :] * (1 - unit) + unit
+    before, after = (
+        raw.Cumprod(others, -1, exclusive=True, reverse=each) for each in (False, True)
+    )
+    pairs = before * after * (1 - unit)  # The product of all but two values.
+    # This is zero. It gives the second derivative, which Svd's own would get wrong at ties.
+    change = product(v, product(matrix - fixed, u, adj_x=True), adj_x=True)
+    diagonal = raw.Prod(others, -1) + raw.Sum(pairs * raw.MatrixDiagPart(change)[..., None, :], -1)
+    phase = MatrixDeterminant(product(v, u, adj_y=True))[..., None, None]
+    return _outer(u, raw.MatrixDiag(diagonal) - pairs * change, v) * phase
+
+
+def _pseudo_inverse(matrix: Any) -> Any:
+    """Its adjoint."""
+    s, u, v = Svd(matrix)
+    noise = 10 * float(np.finfo(s.dtype.as_numpy_dtype).eps) * as_number(size_of(s, -1), s.dtype)
+    is_kept = as_dtype(abs(s) > abs(s[..., :1] * noise), s.dtype)
+    return _outer(u, raw.MatrixDiag(raw.DivNoNan(is_kept, s)), v)
+
+
+@MatrixDeterminant.gradient("input")
+def _determinant_gradient(grad: Any, input: Any, output: Any) -> Any:
+    is_regular = raw.IsFinite(raw.Log(abs(output)))
+    return grad[..., None, None] * _scaled_inverse(input, conjugate(output), is_regular, _cofactors)
+
+
+@LogMatrixDeterminant.gradient("input")
+def _log_determinant_gradient(
+    grad: Any, grad_log_abs_determinant: Any, input: Any, sign: Any, log_abs_determinant: Any
+) -> Any:
+    """As in TensorFlow, a singular matrix's comes from its pseudo-inverse."""
+    weight = real_part(grad_log_abs_determinant)
+    if input.dtype.is_complex:  # The sign turns with the imaginary part of the logarithm.
+        turn = grad * conjugate(sign)
+        weight += turn - real_part(turn)
+    is_regular = raw.IsFinite(abs(log_abs_determinant))
+    return weight[..., None, None] * _scaled_inverse(
+        input, filled_like(sign, 1), is_regular, _pseudo_inverse
+    )
+
+
+def _leading(basis: Any, grad: Any, count: Any) -> tuple[Any, Any]:
+    """The first columns of a basis and their gradient. The others just stay at right angles."""
+    first, others = basis[..., :count], basis[..., count:]
+    return first, grad[..., :count] - product(others, product(grad[..., count:], first, adj_x=True))
+
+
+@Qr.gradient("input")
+def _qr_gradient(grad: Any, grad_r: Any, q: Any, r: Any, *, full_matrices: bool) -> Any:
+    count = size_of(q, -1)
+    if full_matrices:
+        require(count <= size_of(r, -1), "Qr of a tall matrix has no gradient with full_matrices")
+    # Columns past the first square of a wide matrix are only rotated by q.
+    square, rest = r[..., :count], r[..., count:]
+    grad_square, grad_rest = grad_r[..., :count], grad_r[..., count:]
+    grad += product(q, product(rest, grad_rest, adj_y=True))
+    mixed = product(grad_square, square, adj_y=True) - product(q, grad, adj_x=True)
+    first = _over_adjoint(grad + product(q, _symmetrised(upper_part(mixed))), square, lower=False)
+    return raw.ConcatV2([first, product(q, grad_rest)], -1)
+
+
+def _damped_reciprocal(x: Any) -> Any:
+    """Zero at zero, so that equal eigenvalues leave a gradient finite, as in TensorFlow."""
+    return x / (x * x + _DAMPING)
+
+
+def _gaps(values: Any) -> Any:
+    gaps = _damped_reciprocal(values[..., None, :] - values[..., None])
+    return raw.MatrixSetDiag(gaps, raw.ZerosLike(values))  # Or its slope there swamps the rest.
+
+
+def _outer(left: Any, middle: Any, right: Any) -> Any:
+    return product(product(left, middle), right, adj_y=True)
+
+
+@Svd.gradient("input", takes_none=True)
+def _svd_gradient(
+    grad: Any,
+    grad_u: Any,
+    grad_v: Any,
+    input: Any,
+    s: Any,
+    u: Any,
+    v: Any,
+    *,
+    compute_uv: bool,
+    full_matrices: bool,
+) -> Any:
+    middle = raw.MatrixDiag(real_part(filled_like(s, 0) if grad is None else grad))
+    if not compute_uv:
+        _, u, v = Svd(input)
+        return _outer(u, middle, v)
+    rows, columns, count = size_of(input, -2), size_of(input, -1), size_of(s, -1)
+    if grad_u is None and grad_v is None:
+        return _outer(u[..., :count], middle, v[..., :count])
+    grad_u = filled_like(u, 0) if grad_u is None else grad_u
+    grad_v = filled_like(v, 0) if grad_v is None else grad_v
+    if full_matrices:
+        wish = "with full_matrices, Svd has a gradient only if rows and columns differ by 1 or less"
+        require(abs(rows - columns) <= 1, wish)
+        (u, grad_u), (v, grad_v) = _leading(u, grad_u, count), _leading(v, grad_v, count)
+    in_u, in_v = product(u, grad_u, adj_x=True), product(v, grad_v, adj_x=True)
+    turn_u, turn_v, inverse = in_u - adjoint(in_u), in_v - adjoint(in_v), _damped_reciprocal(s)
+    middle += _gaps(s * s) * (turn_u * s[..., None, :] + s[..., None] * turn_v)
+    if input.dtype.is_complex:  # Each pair of vectors may turn together, but not apart.
+        middle += raw.MatrixDiag(raw.MatrixDiagPart(turn_u - turn_v) * inverse * 0.25)
+    result = _outer(u, middle, v)
+    # The vectors on the longer side may also leave the space that they span.
+    if (is_tall := rows > columns) is not False:
+        outside = (grad_u - product(u, in_u)) * as_number(is_tall, s.dtype)
+        result += product(outside * inverse[..., None, :], v, adj_y=True)
+    if (is_wide := rows < columns) is not False:
+        outside = (grad_v - product(v, in_v)) * as_number(is_wide, s.dtype)
+        result += product(u * inverse[..., None, :], outside, adj_y=True)
+    return result
+
+
+@SelfAdjointEigV2.gradient("input")
+def _self_adjoint_gradient(
+    grad: Any, grad_v: Any, input: Any, e: Any, v: Any, *, compute_v: bool
+) -> Any:
+    middle = raw.MatrixDiag(grad)
+    if compute_v:
+        middle += _gaps(e) * product(v, grad_v, adj_x=True)
+    else:
+        _, v = SelfAdjointEigV2(input)
+    whole = _outer(v, middle, v)
+    # Only the lower triangle was read, so it answers for both.
+    both = lower_part(whole + adjoint(whole))
+    return raw.MatrixSetDiag(both, raw.MatrixDiagPart(both) * 0.5)
+
+
+@Eig.gradient("input")
+def _eigen_gradient(grad: Any, grad_v: Any, input: Any, e: Any, v: Any, *, compute_v: bool) -> Any:
+    middle = raw.MatrixDiag(grad)
+    if compute_v:
+        along = product(v, grad_v, adj_x=True)
+        stretch = real_part(raw.MatrixDiagPart(along))[
+            ..., None, :
+        ]  # The vectors keep unit length.
+        middle += conjugate(_gaps(e)) * (along - product(v, v, adj_x=True) * stretch)
+    else:
+        _, v = Eig(input, Tout=e.dtype)
+    return as_dtype(raw.MatrixSolve(v, product(middle, v, adj_y=True), adjoint=True), input.dtype)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, invalid, op, raw
+from headrace._src.opkit.adjoints import call_with
 from headrace._src.opkit.sampling import ALMOST_HALF, range_against
 from headrace._src.opkit.shapes import merge, merge_shapes, normal_axis, same_as_first
 from headrace._src.opkit.types import WIDE_FLOATS
@@ -170,6 +171,11 @@ def _variable_range_ops(name: str, per_channel: bool) -> None:
         ends = range_shape(inputs, min, max)
         return _gradient_shape(gradients, inputs), ends, ends
 
+    @forward.gradient("inputs", "min", "max")
+    def gradient(grad: Any, inputs: Any, min: Any, max: Any, **attrs: Any) -> Any:
+        return call_with(backward, attrs, grad, inputs, min, max)
+
+    backward.no_gradient()
     forward.check(_check_bits)
     backward.check(_check_bits)
 
@@ -318,3 +324,23 @@ def _scaled_gradient_shape(
 ) -> tuple[Shape, Shape, Shape]:
     _ranged_shape(input, (low, high), axis)
     return _gradient_shape(gradients, input), low.shape, high.shape
+
+
+@FakeQuantWithMinMaxArgs.gradient("inputs")
+def _fixed_gradient(grad: Any, inputs: Any, **attrs: Any) -> Any:
+    return call_with(FakeQuantWithMinMaxArgsGradient, attrs, grad, inputs)
+
+
+FakeQuantWithMinMaxArgsGradient.no_gradient()
+for _each in (QuantizeAndDequantize, QuantizeAndDequantizeV2, QuantizeAndDequantizeV3):
+    _each.gradient("input")(lambda grad: grad)
+
+
+@QuantizeAndDequantizeV4.gradient("input", "input_min", "input_max")
+def _scaled_gradient(grad: Any, input: Any, input_min: Any, input_max: Any, *, axis: int) -> Any:
+    return QuantizeAndDequantizeV4Grad(grad, input, input_min, input_max, axis=axis)
+
+
+@QuantizeAndDequantizeV4Grad.gradient("gradients")
+def _masked_gradient(grad: Any, input: Any, input_min: Any, input_max: Any, *, axis: int) -> Any:
+    return QuantizeAndDequantizeV4Grad(grad, input, input_min, input_max, axis=axis)[0]

@@ -12,6 +12,7 @@ from headrace._src.base import limits
 from headrace._src.base.errors import not_found
 from headrace._src.fs import files
 from headrace._src.opkit import Array, Context, DType, Shape, Spec, dtypes, invalid, op
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import same_as_first
 from headrace._src.opkit.strings import elements, mapped, objects
 from headrace._src.opkit.types import ANY, NUMBERS
@@ -224,3 +225,9 @@ def _check_stream(*, output_stream: str) -> None:
 @PrintV2.shape
 def _print_shape(input: Spec) -> None:
     input.dims(0)
+
+
+no_gradients("AsString")
+
+
+Print.gradient("input")(lambda grad: grad)

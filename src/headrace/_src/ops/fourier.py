@@ -16,7 +16,10 @@ from headrace._src.opkit import (
     dtypes,
     invalid,
     op,
+    raw,
 )
+from headrace._src.opkit.adjoints import as_number, size_of
+from headrace._src.opkit.gradients import count_of, dims_of, full_dims, reshaped_like, shape_of
 from headrace._src.opkit.shapes import merge, normal_axis, shape_from
 from headrace._src.opkit.types import COMPLEX, WIDE_FLOATS
 
@@ -71,6 +74,45 @@ def _define_complex(kind: _Kind, suffix: str, rank: int) -> None:
     for each in (defined, ancestor(defined.kernel)):
         each.shape(lambda input: input.at_least(rank))
 
+    @defined.gradient("input")
+    def gradient(grad: Any) -> Any:
+        count = as_number(count_of(grad, -rank), grad.dtype)
+        if kind.name == "FFT":
+            return getattr(raw, f"IFFT{suffix}")(grad) * count
+        return getattr(raw, f"FFT{suffix}")(grad) / count
+
+
+def _doubled_bins(spectrum: Any, fft_length: Any) -> Any:
+    """2 for each bin that stands for its mirror image too, and 1 for those that are their own."""
+    bins = raw.Range(0, size_of(spectrum, -1), 1)
+    return as_number((bins > 0) & (2 * bins < fft_length[-1]), spectrum.dtype) + 1
+
+
+def _padded_like(x: Any, like: Any) -> Any:
+    """With zeros for what the transform cropped."""
+    if (dims := full_dims(like)) is not None and dims == dims_of(x):
+        return x
+    missing = shape_of(like) - shape_of(x)
+    return reshaped_like(raw.Pad(x, raw.Pack([missing * 0, missing], axis=1)), like)
+
+
+def _real_gradient(suffix: str) -> Callable[..., Any]:
+    def gradient(grad: Any, like_input: Any, fft_length: Any, *, Treal: DType) -> Any:
+        spectrum = grad / _doubled_bins(grad, fft_length)
+        signal = getattr(raw, f"IRFFT{suffix}")(spectrum, fft_length, Treal=Treal)
+        return _padded_like(signal * as_number(raw.Prod(fft_length, 0), Treal), like_input)
+
+    return gradient
+
+
+def _inverse_real_gradient(suffix: str) -> Callable[..., Any]:
+    def gradient(grad: Any, like_input: Any, fft_length: Any, *, Tcomplex: DType) -> Any:
+        spectrum = getattr(raw, f"RFFT{suffix}")(grad, fft_length, Tcomplex=Tcomplex)
+        weights = _doubled_bins(spectrum, fft_length) / as_number(raw.Prod(fft_length, 0), Tcomplex)
+        return _padded_like(spectrum * weights, like_input)
+
+    return gradient
+
 
 def _define_real(kind: _Kind, suffix: str, rank: int) -> None:
     @kind.define(suffix, "fft_length")
@@ -94,6 +136,9 @@ def _define_real(kind: _Kind, suffix: str, rank: int) -> None:
         return (*shape[:-rank], *kind.sizes(lengths, kind.result))
 
     defined.check(_check_precision)
+    defined.gradient("input")(
+        (_real_gradient if kind.name == "RFFT" else _inverse_real_gradient)(suffix)
+    )
 
 
 def _define_for_axes(kind: _Kind) -> None:

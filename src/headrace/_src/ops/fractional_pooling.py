@@ -10,8 +10,10 @@ from headrace._src.opkit import (
     Array,
     Context,
     Dimension,
+    Op,
     Shape,
     Spec,
+    dtypes,
     invalid,
     op,
     philox,
@@ -19,6 +21,7 @@ from headrace._src.opkit import (
     unimplemented,
     windows,
 )
+from headrace._src.opkit.gradients import shape_of
 from headrace._src.opkit.shapes import merge, merge_shapes, shape_from
 from headrace._src.opkit.types import INDICES, WIDE_FLOATS
 
@@ -99,7 +102,7 @@ def _check(*, pooling_ratio: tuple[float, ...], deterministic: bool, seed: int, 
         raise invalid(f"seeds must be 0 unless deterministic is set, got {seed} and {seed2}")
 
 
-def _define(name: str, pool: Callable[[Array, Any, bool], Array]) -> None:
+def _define(name: str, pool: Callable[[Array, Any, bool], Array]) -> Op:
     @op(f"value: T -> output: T, {_SEQUENCES}", name=name, T=_TYPES, stateful=True, removable=True)
     def defined(
         x: Array,
@@ -127,10 +130,11 @@ def _define(name: str, pool: Callable[[Array, Any, bool], Array]) -> None:
 
     defined.check(_check)
     defined.shape(_pool_shape)
+    return defined
 
 
-_define("FractionalMaxPool", _maxima)
-_define("FractionalAvgPool", _averages)
+FractionalMaxPool = _define("FractionalMaxPool", _maxima)
+FractionalAvgPool = _define("FractionalAvgPool", _averages)
 
 
 @op(f"orig_input: T, orig_output: T, out_backprop: T, {_SEQUENCES} -> output: T", T=_TYPES)
@@ -181,3 +185,30 @@ def _max_gradient_shape(x: Spec, y: Spec, grad: Spec, rows: Spec, columns: Spec)
 @FractionalAvgPoolGrad.shape
 def _average_gradient_shape(shape: Spec, grad: Spec, rows: Spec, columns: Spec) -> Shape:
     return _gradient_shape(Spec(grad.dtype, shape_from(shape)), grad, rows, columns)
+
+
+@FractionalMaxPool.gradient("value")
+def _max_gradient(
+    grad: Any,
+    value: Any,
+    output: Any,
+    row_pooling_sequence: Any,
+    col_pooling_sequence: Any,
+    *,
+    overlapping: bool,
+) -> Any:
+    bounds = row_pooling_sequence, col_pooling_sequence
+    return FractionalMaxPoolGrad(value, output, grad, *bounds, overlapping=overlapping)
+
+
+@FractionalAvgPool.gradient("value")
+def _average_gradient(
+    grad: Any,
+    like_value: Any,
+    row_pooling_sequence: Any,
+    col_pooling_sequence: Any,
+    *,
+    overlapping: bool,
+) -> Any:
+    shape, bounds = shape_of(like_value, dtypes.int64), (row_pooling_sequence, col_pooling_sequence)
+    return FractionalAvgPoolGrad(shape, grad, *bounds, overlapping=overlapping)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from headrace._src.opkit import Array, Shape, Spec, dtypes, hashes, invalid, op
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import same_as_first
 from headrace._src.opkit.strings import elements, shown
 from headrace._src.opkit.types import ANY
@@ -67,3 +68,6 @@ def Fingerprint(data: Array, method: Array) -> Array:
 def _fingerprint_shape(data: Spec, method: Spec) -> Shape:
     method.dims(0, "the method")
     return (data.at_least(1, "data") or (None,))[0], 8
+
+
+no_gradients("StringToHashBucket StringToHashBucketFast StringToHashBucketStrong")

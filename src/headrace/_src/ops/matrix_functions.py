@@ -1,8 +1,12 @@
 """The exponential, square root and logarithm of a matrix."""
 
+from typing import Any
+
 import numpy as np
 
-from headrace._src.opkit import Array, op
+from headrace._src.opkit import Array, op, raw
+from headrace._src.opkit.adjoints import adjoint, identity, size_of
+from headrace._src.opkit.gradients import reshaped_like, shape_of
 from headrace._src.opkit.matrices import (
     SOLVABLE,
     adjoint_of,
@@ -109,3 +113,15 @@ def MatrixLogarithm(input: Array) -> Array:
 
 for _each in (MatrixExponential, MatrixSquareRoot, MatrixLogarithm):
     _each.shape(square_shape)
+
+
+@MatrixSquareRoot.gradient("input")
+def _square_root_gradient(grad: Any, output: Any) -> Any:
+    """With R the root's adjoint, the X for which RX + XR is `grad`: one system for all of X."""
+    size, batch = size_of(output, -1), shape_of(output)[:-2]
+    root, unit = adjoint(output), identity(size, output.dtype)
+    system = raw.Einsum([root, unit], equation="...ik,jl->...ijkl")
+    system += raw.Einsum([root, unit], equation="...lj,ik->...ijkl")
+    system = raw.Reshape(system, raw.ConcatV2([batch, [size * size, size * size]], 0))
+    column = raw.Reshape(grad, raw.ConcatV2([batch, [size * size, 1]], 0))
+    return reshaped_like(raw.MatrixSolve(system, column), output)

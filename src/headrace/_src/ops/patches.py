@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Shape, Spec, dtypes, op, pools, raw, windows
+from headrace._src.opkit import Array, Op, Shape, Spec, dtypes, op, pools, raw, windows
+from headrace._src.opkit.adjoints import call_with, size_of
+from headrace._src.opkit.gradients import reshaped_like, sizes_of
 from headrace._src.opkit.shapes import merge, merge_shapes, product
 from headrace._src.opkit.types import NUMBERS, REALS
 from headrace._src.opkit.windows import Index, Ints, Padding, Slide, Window
@@ -164,3 +166,34 @@ def _input_gradient_shape(x: Spec, weights: Spec, grad: Spec, **attrs: Any) -> S
 def _filter_gradient_shape(x: Spec, weights: Spec, grad: Spec, **attrs: Any) -> Shape:
     _input_gradient_shape(x, weights, grad, **attrs)
     return weights.dims(3)
+
+
+def _patches_gradient(extract: Op, grad: Any, like: Any, attrs: dict[str, Any]) -> Any:
+    batch, *sizes, depth = sizes_of(like, len(attrs["ksizes"]))
+    count = math.prod(sizes)
+    numbers = raw.Reshape(raw.Range(1, count + 1, 1), [1, *sizes, 1])
+    pixels = raw.Reshape(call_with(extract, attrs, numbers), [-1]) - 1  # Padding becomes -1.
+    slices = raw.Transpose(raw.Reshape(grad, [batch, size_of(pixels, 0), depth]), [1, 0, 2])
+    return reshaped_like(
+        raw.Transpose(raw.UnsortedSegmentSum(slices, pixels, count), [1, 0, 2]), like
+    )
+
+
+@ExtractImagePatches.gradient("images")
+def _image_patches_gradient(grad: Any, like_images: Any, **attrs: Any) -> Any:
+    return _patches_gradient(ExtractImagePatches, grad, like_images, attrs)
+
+
+@ExtractVolumePatches.gradient("input")
+def _volume_patches_gradient(grad: Any, like_input: Any, **attrs: Any) -> Any:
+    return _patches_gradient(ExtractVolumePatches, grad, like_input, attrs)
+
+
+@Dilation2D.gradient("input")
+def _dilation_input_gradient(grad: Any, input: Any, filter: Any, **attrs: Any) -> Any:
+    return call_with(Dilation2DBackpropInput, attrs, input, filter, grad)
+
+
+@Dilation2D.gradient("filter")
+def _dilation_filter_gradient(grad: Any, input: Any, filter: Any, **attrs: Any) -> Any:
+    return call_with(Dilation2DBackpropFilter, attrs, input, filter, grad)

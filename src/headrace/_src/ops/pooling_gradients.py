@@ -256,9 +256,9 @@ def _add_transpose(defined: Op, transpose: Op) -> None:
 
     def with_attributes(upstream: Any, orig_input: Any, orig_output: Any, **attrs: Any) -> Any:
         x, y = as_dtype(orig_input, upstream.dtype), as_dtype(orig_output, upstream.dtype)
-        if attrs["padding"] == "EXPLICIT":  # MaxPoolGradGrad has none. A NaN matches no maximum.
+        if attrs["padding"] == "EXPLICIT":  # MaxPoolGradGrad has no such padding.
             amounts, attrs["padding"] = windows.pairs(attrs["explicit_paddings"]), "VALID"
-            x, upstream = raw.PadV2(x, amounts, np.nan), raw.Pad(upstream, amounts)
+            x, upstream = raw.PadV2(x, amounts, -np.inf), raw.Pad(upstream, amounts)
         return call_with(transpose, attrs, x, y, upstream)
 
     def with_inputs(

@@ -19,6 +19,7 @@ from headrace._src.opkit import (
     philox,
     unbox,
 )
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.queues import (
     Element,
     PaddingQueue,
@@ -277,3 +278,9 @@ MutexV2.shape(lambda: ())
 MutexLock.shape(lambda handle: ())
 ConsumeMutexLock.shape(lambda held: None)
 Timestamp.shape(lambda: ())
+
+
+no_gradients(
+    "QueueClose QueueDequeue QueueDequeueMany QueueDequeueUpTo QueueEnqueue QueueEnqueueMany "
+    "QueueSize Timestamp"
+)

@@ -1,7 +1,6 @@
 """Ragged tensors: flat values, and row partitions from the outermost inwards."""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +18,15 @@ from headrace._src.opkit import (
     invalid,
     numpy_dtype,
     op,
+    raw,
+)
+from headrace._src.opkit.adjoints import positions_in
+from headrace._src.opkit.gradients import (
+    IndexedSlices,
+    aligned,
+    reshaped_like,
+    shape_of,
+    unbroadcast,
 )
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.sparse import (
@@ -36,6 +44,7 @@ from headrace._src.opkit.sparse import (
 )
 from headrace._src.opkit.strings import elements, objects
 from headrace._src.opkit.types import ANY, INDEX_64, INDICES, WIDE_FLOATS
+from headrace._src.opkit.variants import Ragged
 
 
 def _levels(nested_splits: list[Array], count: int) -> list[Array]:
@@ -257,22 +266,15 @@ def _gather_shape(
     return [(None,)] * OUTPUT_RAGGED_RANK, None if inner is None else (None, *inner)
 
 
-@dataclass(frozen=True)
-class _Ragged:
-    """An element of a variant tensor."""
-
-    nested_splits: list[Array]
-    values: Array
-
-    def row(self, number: int) -> "_Ragged":
-        if not self.nested_splits:
-            return _Ragged([], self.values[number, ...])
-        start, end = self.nested_splits[0][number : number + 2]
-        own = []
-        for splits in self.nested_splits[1:]:
-            own.append(splits[start : end + 1] - splits[start])
-            start, end = splits[start], splits[end]
-        return _Ragged(own, self.values[start:end])
+def _row(nested_splits: list[Array], values: Array, number: int) -> Ragged:
+    if not nested_splits:
+        return Ragged([], values[number, ...])
+    start, end = nested_splits[0][number : number + 2]
+    own = []
+    for splits in nested_splits[1:]:
+        own.append(splits[start : end + 1] - splits[start])
+        start, end = splits[start], splits[end]
+    return Ragged(own, values[start:end])
 
 
 @op(
@@ -284,11 +286,12 @@ def RaggedTensorToVariant(
     nested_splits: list[Array], values: Array, *, batched_input: bool
 ) -> Array:
     """The ragged tensor as a scalar, or its rows as a vector."""
-    whole = _Ragged(nested_splits, values)
     if not batched_input:
-        return box(whole)
+        return box(Ragged(nested_splits, values))
     levels = _levels(nested_splits, len(values))
-    return objects(map(whole.row, range(len(levels[0] if levels else values))))
+    return objects(
+        _row(nested_splits, values, row) for row in range(len(levels[0] if levels else values))
+    )
 
 
 @RaggedTensorToVariant.shape
@@ -311,7 +314,7 @@ def RaggedTensorFromVariant(
     rank = max(output_ragged_rank - encoded.ndim, 0) if input_ragged_rank < 0 else input_ragged_rank
     parts: list[Any] = elements(encoded)
     for part in parts:
-        if not isinstance(part, _Ragged):
+        if not isinstance(part, Ragged):
             raise invalid(f"each element must be a ragged tensor, got a {type(part).__name__}")
         merge(len(part.nested_splits), rank, "the ragged ranks of an element and of the input")
         if part.values.dtype != numpy_dtype(Tvalues):
@@ -355,3 +358,89 @@ def _from_variant_shape(
                 f"got {output_ragged_rank}, {input_ragged_rank} and {encoded.rank}"
             )
     return [(None,)] * output_ragged_rank, None
+
+
+RaggedRange.no_gradient()
+
+
+@RaggedTensorToTensor.gradient("values", "default_value")
+def _dense_gradient(
+    grad: Any,
+    like_values: Any,
+    like_default_value: Any,
+    row_partition_tensors: list[Any],
+    *,
+    row_partition_types: tuple[str, ...],
+) -> Any:
+    outer = shape_of(grad)[
+        : len(row_partition_types) + (row_partition_types[0] != "FIRST_DIM_SIZE")
+    ]
+    sources = RaggedTensorToTensor(
+        outer,
+        positions_in(like_values),
+        -1,
+        row_partition_tensors,
+        row_partition_types=row_partition_types,
+    )
+    padding = raw.SelectV2(aligned(sources < 0, grad), grad, 0)
+    kept = raw.Where(sources >= 0)
+    rows = IndexedSlices(
+        raw.GatherNd(grad, kept), raw.GatherNd(sources, kept), shape_of(like_values)
+    )
+    return rows, unbroadcast(padding, like_default_value)
+
+
+@RaggedTensorToSparse.gradient("rt_dense_values", takes_none=True)
+def _sparse_gradient(grad: Any, grad_sparse_values: Any, like_rt_dense_values: Any) -> Any:
+    return reshaped_like(grad_sparse_values, like_rt_dense_values)
+
+
+@RaggedGather.gradient("params_dense_values", takes_none=True)
+def _gather_gradient(
+    grad: Any,
+    grad_output_dense_values: Any,
+    params_nested_splits: list[Any],
+    like_params_dense_values: Any,
+    indices: Any,
+    *,
+    OUTPUT_RAGGED_RANK: int,
+) -> Any:
+    numbers = positions_in(like_params_dense_values)
+    _, rows = RaggedGather(
+        params_nested_splits, numbers, indices, OUTPUT_RAGGED_RANK=OUTPUT_RAGGED_RANK
+    )
+    return IndexedSlices(grad_output_dense_values, rows, shape_of(like_params_dense_values))
+
+
+@RaggedTensorToVariant.gradient("rt_dense_values")
+def _to_variant_gradient(grad: Any, like_rt_dense_values: Any, **attrs: Any) -> Any:
+    """A variant's gradient is one with the same rows, which hold the values' gradients."""
+    rank, dtypes_given = (
+        attrs["RAGGED_RANK"],
+        {name: attrs[name] for name in ("Tvalues", "Tsplits")},
+    )
+    _, values = RaggedTensorFromVariant(
+        grad, input_ragged_rank=-1, output_ragged_rank=rank, **dtypes_given
+    )
+    return reshaped_like(values, like_rt_dense_values)
+
+
+@RaggedTensorFromVariant.gradient("encoded_ragged", takes_none=True)
+def _from_variant_gradient(
+    grad: Any,
+    grad_output_dense_values: Any,
+    like_encoded_ragged: Any,
+    output_nested_splits: list[Any],
+    *,
+    input_ragged_rank: int,
+    output_ragged_rank: int,
+) -> Any:
+    if (rank := like_encoded_ragged.ndim) is None:
+        if input_ragged_rank < 0 or not output_ragged_rank:
+            raise ValueError(
+                "the rank of the encoded tensor must be known; state it with set_shape"
+            )
+        rank = output_ragged_rank - input_ragged_rank
+    splits = output_nested_splits[max(rank - 1, 0) :]
+    encoded = RaggedTensorToVariant(splits, grad_output_dense_values, batched_input=rank > 0)
+    return reshaped_like(encoded, like_encoded_ragged)

@@ -17,6 +17,8 @@ from headrace._src.opkit import (
     op,
     rejection,
 )
+from headrace._src.opkit.adjoints import gamma_gradient
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.philox import BLOCKS_PER_OUTPUT, Philox, fresh, reserve
 from headrace._src.opkit.shapes import merge, same_as_first, shape_from
 from headrace._src.opkit.types import ANY, FLOATS, INDEX_64, INDICES, REALS
@@ -228,3 +230,8 @@ def _parameterized_shape(shape: Spec, *parameters: Spec) -> Shape:
         if parameter.shape and (length := parameter.dims(1, "each parameter")[0]) != 1 and sizes:
             merge(length, sizes[0], "a parameter's length and the first dimension")
     return sizes
+
+
+RandomGamma.gradient("alpha")(gamma_gradient)
+no_gradients("RandomUniform RandomStandardNormal TruncatedNormal ParameterizedTruncatedNormal")
+no_gradients("Multinomial RandomCrop RandomShuffle")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimension, Shape, Spec, Types, dtypes, op
+from headrace._src.opkit import Array, Dimension, Op, Shape, Spec, Types, dtypes, op
 from headrace._src.opkit.recurrence import ON_ARRAYS, TRACED, Functions, check_lengths
 from headrace._src.opkit.shapes import merge, merge_shapes, product, total
 
@@ -288,3 +288,19 @@ def GRUBlockCellGrad(*inputs: Array) -> tuple[Array, ...]:
 def _gru_gradient_shape(*inputs: Spec) -> tuple[Shape, ...]:
     batch, cells = state = _gru_shape(*inputs)[0]
     return (batch, inputs[0].dims(2)[1]), state, state, (batch, product([2, cells]))
+
+
+def _add_sequence_gradient(forward: Op, backward: Op) -> None:
+    @forward.gradient("x", "cs_prev", "h_prev", "w", "wci", "wcf", "wco", "b")
+    def gradient(
+        grad: Any, grad_cs: Any, grad_h: Any, seq_len_max: Any,
+        x: Any, cs_prev: Any, h_prev: Any, w: Any, wci: Any, wcf: Any, wco: Any, b: Any,
+        i: Any, cs: Any, f: Any, o: Any, ci: Any, co: Any, h: Any, *, use_peephole: bool,
+    ) -> Any:  # fmt: skip
+        """As in TensorFlow, only the two states pass a gradient back."""
+        inputs, outputs = (x, cs_prev, h_prev, w, wci, wcf, wco, b), (i, cs, f, o, ci, co, h)
+        return backward(seq_len_max, *inputs, *outputs, grad_cs, grad_h, use_peephole=use_peephole)
+
+
+_add_sequence_gradient(BlockLSTM, BlockLSTMGrad)
+_add_sequence_gradient(BlockLSTMV2, BlockLSTMGradV2)

@@ -7,6 +7,7 @@ from operator import methodcaller
 from typing import Any
 
 from headrace._src.opkit import Array, Shape, Spec, invalid, op
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import same_as_first
 from headrace._src.opkit.strings import mapped, shown
 
@@ -123,3 +124,6 @@ def _shape(input: Spec, *scalars: Spec) -> Shape:
     for each in scalars:
         each.dims(0, "a pattern or rewrite")
     return input.shape
+
+
+no_gradients("RegexReplace")

@@ -12,6 +12,8 @@ import numpy as np
 
 from headrace._src.base import limits
 from headrace._src.opkit import Array, Shape, Spec, Types, dtypes, invalid, op, raw
+from headrace._src.opkit.adjoints import as_dtype, call_with, size_of
+from headrace._src.opkit.gradients import broadcast_like, convert
 from headrace._src.opkit.sampling import (
     across_channels,
     blend,
@@ -432,3 +434,38 @@ def _gradient_shape(grads: Spec, original_image: Spec, *placement: Spec) -> Shap
     batch, _, _, channels = image_dims(grads, "grads")
     _check_pairs(placement)
     return (batch, *image_dims(original_image, "original_image")[1:3], channels)
+
+
+def _stand_in(like: Any, dtype: Any) -> Any:
+    """The gradient ops read only the shape of the original images."""
+    return broadcast_like(convert(0, dtype), like)
+
+
+@ResizeBilinear.gradient("images")
+def _bilinear_gradient(grad: Any, like_images: Any, **attrs: Any) -> Any:
+    return call_with(ResizeBilinearGrad, attrs, grad, _stand_in(like_images, like_images.dtype))
+
+
+@ResizeBicubic.gradient("images")
+def _bicubic_gradient(grad: Any, like_images: Any, **attrs: Any) -> Any:
+    if like_images.dtype not in WIDE_FLOATS.allowed:
+        return None
+    return call_with(ResizeBicubicGrad, attrs, grad, _stand_in(like_images, like_images.dtype))
+
+
+@ResizeNearestNeighbor.gradient("images")
+def _nearest_gradient(grad: Any, like_images: Any, **attrs: Any) -> Any:
+    size = [size_of(like_images, 1), size_of(like_images, 2)]
+    return call_with(ResizeNearestNeighborGrad, attrs, grad, size)
+
+
+@ScaleAndTranslate.gradient("images")
+def _scaled_gradient(
+    grad: Any, like_images: Any, scale: Any, translation: Any, **attrs: Any
+) -> Any:
+    images = _stand_in(like_images, dtypes.float32)
+    found = call_with(ScaleAndTranslateGrad, attrs, grad, images, scale, translation)
+    return as_dtype(found, like_images.dtype)
+
+
+ResizeBilinearGrad.no_gradient()

@@ -1,10 +1,33 @@
 """Inverses, and solutions of linear systems."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimension, Shape, Spec, dtypes, invalid, op, unimplemented
+from headrace._src.opkit import (
+    Array,
+    Dimension,
+    Shape,
+    Spec,
+    adjoints,
+    dtypes,
+    invalid,
+    op,
+    raw,
+    unimplemented,
+)
+from headrace._src.opkit.adjoints import (
+    as_dtype,
+    as_number,
+    call_with,
+    identity,
+    lower_part,
+    product,
+    size_of,
+    upper_part,
+)
+from headrace._src.opkit.gradients import conjugate, shape_of, unbroadcast
 from headrace._src.opkit.matrices import (
     SOLVABLE,
     adjoint_of,
@@ -204,3 +227,110 @@ def _tridiagonal_check(*, perturb_singular: bool) -> None:
 @TridiagonalSolve.shape
 def _tridiagonal_solve_shape(diagonals: Spec, rhs: Spec) -> Shape:
     return _diagonals_shape(diagonals, 3, rhs)
+
+
+@MatrixInverse.gradient("input")
+def _inverse_gradient(grad: Any, output: Any, *, adjoint: bool) -> Any:
+    if adjoint:
+        return -product(output, product(grad, output, adj_x=True))
+    return -product(output, product(grad, output, adj_y=True), adj_x=True)
+
+
+def _for_matrix(for_rhs: Any, solution: Any, adjoint: bool) -> Any:
+    """The gradient of a system's whole matrix, from that of its right side."""
+    left, right = (solution, for_rhs) if adjoint else (for_rhs, solution)
+    return -product(left, right, adj_y=True)
+
+
+@MatrixSolve.gradient("matrix", "rhs")
+def _solve_gradient(grad: Any, matrix: Any, output: Any, *, adjoint: bool) -> Any:
+    for_rhs = MatrixSolve(matrix, grad, adjoint=not adjoint)
+    return _for_matrix(for_rhs, output, adjoint), for_rhs
+
+
+@MatrixTriangularSolve.gradient("matrix", "rhs")
+def _triangular_gradient(
+    grad: Any, matrix: Any, like_rhs: Any, output: Any, *, lower: bool, adjoint: bool
+) -> Any:
+    for_rhs = MatrixTriangularSolve(matrix, grad, lower=lower, adjoint=not adjoint)
+    for_matrix = (lower_part if lower else upper_part)(_for_matrix(for_rhs, output, adjoint))
+    return unbroadcast(for_matrix, matrix), unbroadcast(for_rhs, like_rhs)
+
+
+@BandedTriangularSolve.gradient("matrix", "rhs")
+def _banded_gradient(
+    grad: Any, matrix: Any, like_rhs: Any, output: Any, *, lower: bool, adjoint: bool
+) -> Any:
+    for_rhs = BandedTriangularSolve(matrix, grad, lower=lower, adjoint=not adjoint)
+    count, size = size_of(matrix, -2), size_of(matrix, -1)
+    reach = [1 - count, 0] if lower else [0, count - 1]
+    bands = raw.MatrixDiagPartV3(
+        _for_matrix(for_rhs, output, adjoint), reach, 0, align="LEFT_RIGHT"
+    )
+    bands = raw.Reshape(bands, raw.ConcatV2([shape_of(output)[:-2], [count, size]], 0))
+    return unbroadcast(bands, matrix), unbroadcast(for_rhs, like_rhs)
+
+
+@MatrixSolveLs.gradient("matrix", "rhs")
+def _least_squares_gradient(
+    grad: Any, matrix: Any, rhs: Any, l2_regularizer: Any, output: Any, *, fast: bool
+) -> Any:
+    if not fast:
+        raise ValueError("MatrixSolveLs has a gradient only with fast=True")
+    dtype, rows, columns = matrix.dtype, size_of(matrix, -2), size_of(matrix, -1)
+    for_rhs = MatrixSolveLs(adjoints.adjoint(matrix), grad, l2_regularizer)
+
+    def solved(gram: Any, size: Any, side: Any, is_used: Any) -> Any:
+        """Only the smaller Gram matrix is regular. Where the other is asked for, this is zero."""
+        used = as_number(is_used, dtype)
+        shift = as_dtype(l2_regularizer, dtype) + (1 - used)
+        return MatrixSolve(gram * used + identity(size, dtype) * shift, side * used)
+
+    for_matrix, is_tall, is_wide = (
+        _for_matrix(for_rhs, output, False),
+        rows >= columns,
+        rows < columns,
+    )
+    if is_tall is not False:
+        weights = solved(product(matrix, matrix, adj_x=True), columns, grad, is_tall)
+        for_matrix += product(rhs - product(matrix, output), weights, adj_y=True)
+    if is_wide is not False:
+        weights = solved(product(matrix, matrix, adj_y=True), rows, rhs, is_wide)
+        for_matrix += product(weights, grad - product(matrix, for_rhs, adj_x=True), adj_y=True)
+    return for_matrix, for_rhs
+
+
+def _moved(x: Any, axis: int, step: int) -> Any:
+    """Moved one place up or down along the last axis or the one before, with a zero let in."""
+    kept = slice(None, -1) if step > 0 else slice(1, None)
+    rest = (slice(None),) * (-1 - axis)
+    parts = [raw.ZerosLike(x[(..., slice(1), *rest)]), x[(..., kept, *rest)]]
+    return raw.ConcatV2(parts[::step], axis)
+
+
+def _tridiagonal_parts(left: Any, right: Any) -> list[Any]:
+    """The super-, main and subdiagonal of `left` times the adjoint of `right`, each as a row."""
+    right = conjugate(right)
+    sides = (_moved(right, -2, -1), right, _moved(right, -2, 1))
+    return [raw.ExpandDims(raw.Sum(left * side, -1), -2) for side in sides]
+
+
+def _adjoint_diagonals(superdiag: Any, maindiag: Any, subdiag: Any) -> list[Any]:
+    return [conjugate(x) for x in (_moved(subdiag, -1, -1), maindiag, _moved(superdiag, -1, 1))]
+
+
+@TridiagonalMatMul.gradient("superdiag", "maindiag", "subdiag")
+def _diagonals_gradient(grad: Any, rhs: Any) -> Any:
+    return _tridiagonal_parts(grad, rhs)
+
+
+@TridiagonalMatMul.gradient("rhs")
+def _tridiagonal_rhs_gradient(grad: Any, superdiag: Any, maindiag: Any, subdiag: Any) -> Any:
+    return TridiagonalMatMul(*_adjoint_diagonals(superdiag, maindiag, subdiag), grad)
+
+
+@TridiagonalSolve.gradient("diagonals", "rhs")
+def _tridiagonal_solve_gradient(grad: Any, diagonals: Any, output: Any, **attrs: Any) -> Any:
+    flipped = _adjoint_diagonals(*raw.Split(-2, diagonals, num_split=3))
+    for_rhs = call_with(TridiagonalSolve, attrs, raw.ConcatV2(flipped, -2), grad)
+    return -raw.ConcatV2(_tridiagonal_parts(for_rhs, output), -2), for_rhs

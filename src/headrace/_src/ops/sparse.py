@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.opkit import Array, Shape, Spec, describe, invalid, op
+from headrace._src.opkit import Array, Shape, Spec, describe, invalid, op, raw
+from headrace._src.opkit.adjoints import moved_back, positions_in, size_of
+from headrace._src.opkit.gradients import shape_of, unbroadcast
 from headrace._src.opkit.shapes import merge, merge_shapes, normal_axis, shape_from
 from headrace._src.opkit.sparse import (
     check_bounds,
@@ -282,3 +284,42 @@ def _split_shape(
     split_dim.dims(0, "split_dim")
     _, rank = sparse_sizes(indices, values, shape)
     return tuple([part] * num_split for part in sparse_result(rank))
+
+
+@SparseToDense.gradient("sparse_values", "default_value")
+def _to_dense_gradient(
+    grad: Any, sparse_indices: Any, like_output_shape: Any, like_sparse_values: Any
+) -> Any:
+    count = raw.ConcatV2([shape_of(sparse_indices), [1]], 0)[0]
+    given = raw.GatherNd(grad, raw.Reshape(sparse_indices, [count, size_of(like_output_shape, 0)]))
+    for_default = raw.Sum(raw.Reshape(grad, [-1]), 0) - raw.Sum(given, 0)
+    return unbroadcast(given, like_sparse_values), for_default
+
+
+@SparseFillEmptyRows.gradient("values", "default_value", takes_none=True)
+@RaggedFillEmptyRows.gradient("values", "default_value", takes_none=True)
+def _fill_gradient(grad: Any, grad_output_values: Any, reverse_index_map: Any) -> Any:
+    for_values = raw.GatherV2(grad_output_values, reverse_index_map, 0)
+    added = raw.TensorScatterUpdate(
+        grad_output_values, reverse_index_map[:, None], raw.ZerosLike(for_values)
+    )
+    return for_values, raw.Sum(added, 0)
+
+
+@SparseReorder.gradient("input_values", takes_none=True)
+def _reorder_gradient(
+    grad: Any, grad_output_values: Any, input_indices: Any, input_shape: Any
+) -> Any:
+    _, order = SparseReorder(input_indices, positions_in(input_indices), input_shape)
+    return moved_back(grad_output_values, order, input_indices)
+
+
+@SparseSlice.gradient("values", takes_none=True)
+def _slice_gradient(
+    grad: Any, grad_output_values: Any, indices: Any, shape: Any, start: Any, size: Any
+) -> Any:
+    _, kept, _ = SparseSlice(indices, positions_in(indices), shape, start, size)
+    return moved_back(grad_output_values, kept, indices)
+
+
+SparseConcat.no_gradient()

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Shape, Spec, describe, invalid, op
+from headrace._src.opkit import Array, Op, Shape, Spec, describe, dtypes, invalid, op, raw
+from headrace._src.opkit.adjoints import adjoint, as_dtype, moved_back, positions_in, size_of
+from headrace._src.opkit.gradients import conjugate, indicator, reshaped_like, shape_of
 from headrace._src.opkit.shapes import merge, merge_shapes, normal_axis, shape_from
 from headrace._src.opkit.sparse import (
     check_bounds,
@@ -240,3 +242,99 @@ def _softmax_shape(sp_indices: Spec, sp_values: Spec, sp_shape: Spec) -> Shape:
     if rank is not None and rank < 2:
         raise invalid(f"the sparse tensor must have rank 2 or more, got {rank}")
     return (count,)
+
+
+SparseTensorDenseAdd.gradient("a_values")(lambda grad, a_indices: raw.GatherNd(grad, a_indices))
+SparseTensorDenseAdd.gradient("b")(lambda grad: grad)
+
+
+@SparseTensorDenseMatMul.gradient("a_values")
+def _product_values_gradient(
+    grad: Any, a_indices: Any, b: Any, *, adjoint_a: bool, adjoint_b: bool
+) -> Any:
+    rows, inner = raw.Unpack(a_indices, num=2, axis=1)[:: -1 if adjoint_a else 1]
+    b = raw.Transpose(b, [1, 0]) if adjoint_b else conjugate(b)
+    found = raw.Sum(raw.GatherV2(grad, rows, 0) * raw.GatherV2(b, inner, 0), 1)
+    return conjugate(found) if adjoint_a else found
+
+
+@SparseTensorDenseMatMul.gradient("b")
+def _product_dense_gradient(
+    grad: Any, a_indices: Any, a_values: Any, a_shape: Any, *, adjoint_a: bool, adjoint_b: bool
+) -> Any:
+    found = SparseTensorDenseMatMul(a_indices, a_values, a_shape, grad, adjoint_a=not adjoint_a)
+    return adjoint(found) if adjoint_b else found
+
+
+def _places(indices: Any, among: Any) -> Any:
+    """Where each index stands among some distinct ones, or their count if it is not there."""
+    count = size_of(among, 0)
+    _, numbers = raw.UniqueV2(raw.ConcatV2([among, indices], 0), [0])
+    return raw.Minimum(numbers[count:], count)
+
+
+def _at(values: Any, places: Any) -> Any:
+    return raw.GatherV2(raw.Pad(values, [(0, 1)]), places, 0)
+
+
+@SparseAdd.gradient("a_values", "b_values", takes_none=True)
+def _add_gradient(
+    grad: Any, grad_sum_values: Any, a_indices: Any, b_indices: Any, sum_indices: Any
+) -> Any:
+    return [_at(grad_sum_values, _places(each, sum_indices)) for each in (a_indices, b_indices)]
+
+
+@raw.SparseSparseMaximum.gradient("a_values", "b_values", takes_none=True)
+@raw.SparseSparseMinimum.gradient("a_values", "b_values", takes_none=True)
+def _extreme_gradient(
+    grad: Any,
+    grad_output_values: Any,
+    a_indices: Any,
+    a_values: Any,
+    b_indices: Any,
+    output_indices: Any,
+    output_values: Any,
+) -> Any:
+    """A tie goes to the first operand."""
+    of_a, of_b = _places(a_indices, output_indices), _places(b_indices, output_indices)
+    for_a = grad_output_values * indicator(moved_back(a_values, of_a, output_values), output_values)
+    return _at(for_a, of_a), _at(grad_output_values - for_a, of_b)
+
+
+def _broadcast_places(indices: Any, like: Any) -> Any:
+    """The flat position, in a tensor that is broadcast to a sparse one, of each entry."""
+    sizes = shape_of(like, dtypes.int64)
+    steps = raw.Cumprod(sizes, 0, exclusive=True, reverse=True) * as_dtype(sizes > 1, dtypes.int64)
+    return raw.Sum(indices[:, size_of(indices, 1) - size_of(sizes, 0) :] * steps, 1)
+
+
+def _add_dense_gradients(defined: Op, split: Callable[..., Any]) -> None:
+    @defined.gradient("sp_values", "dense")
+    def gradient(grad: Any, sp_indices: Any, sp_values: Any, dense: Any) -> Any:
+        flat, places = raw.Reshape(dense, [-1]), _broadcast_places(sp_indices, dense)
+        other = raw.GatherV2(flat, places, 0)
+        for_values, for_other = split(grad, conjugate(sp_values), conjugate(other))
+        return for_values, reshaped_like(moved_back(for_other, places, flat), dense)
+
+
+_add_dense_gradients(raw.SparseDenseCwiseAdd, lambda grad, x, y: (grad, grad))
+_add_dense_gradients(raw.SparseDenseCwiseMul, lambda grad, x, y: (grad * y, grad * x))
+_add_dense_gradients(raw.SparseDenseCwiseDiv, lambda grad, x, y: (grad / y, -grad * x / y / y))
+
+
+@raw.SparseReduceSum.gradient("input_values")
+def _sum_gradient(grad: Any, input_indices: Any, input_shape: Any, reduction_axes: Any) -> Any:
+    rank = size_of(input_shape, 0)
+    is_reduced = raw.Any(
+        raw.Equal(raw.Reshape(reduction_axes, [-1, 1]) % rank, raw.Range(0, rank, 1)), 0
+    )
+    kept = raw.Reshape(grad, raw.SelectV2(is_reduced, 1, input_shape))
+    return raw.GatherV2(raw.Reshape(grad, [-1]), _broadcast_places(input_indices, kept), 0)
+
+
+@SparseSoftmax.gradient("sp_values")
+def _softmax_gradient(grad: Any, sp_indices: Any, sp_shape: Any, output: Any) -> Any:
+    indices, order = raw.SparseReorder(sp_indices, positions_in(sp_indices), sp_shape)
+    _, rows = raw.UniqueV2(indices[:, :-1], [0])
+    totals = raw.GatherV2(moved_back(grad * output, rows, output), rows, 0)
+    return moved_back((grad - totals) * output, order, sp_indices)

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.base import limits
 from headrace._src.base.errors import out_of_range
 from headrace._src.opkit import Array, Shape, Spec, invalid, op
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import broadcast, merge_shapes, same_as_first
 from headrace._src.opkit.sparse import nested_indices, row_lengths, sparse_result
 from headrace._src.opkit.strings import elements, lengths_of, mapped, objects, shown
@@ -287,3 +288,6 @@ def Substr(input: Array, pos: Array, length: Array, *, unit: _Unit = "BYTE") -> 
 def _substring_shape(input: Spec, pos: Spec, length: Spec) -> Shape:
     window = merge_shapes(pos.shape, length.shape, what="the shapes of pos and len")
     return broadcast(input.shape, window)
+
+
+no_gradients("ReduceJoin StringJoin StringSplit")

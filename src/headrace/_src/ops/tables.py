@@ -20,6 +20,7 @@ from headrace._src.opkit import (
     raw,
     unbox,
 )
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.tables import DenseTable, FixedTable, Table
 from headrace._src.opkit.types import ANY, INDICES
@@ -317,3 +318,12 @@ def _initialize_from_text_file(
         if not table.is_filled:  # Several initialisers may share a table, and the first wins.
             keys = _column(lines, key_index, delimiter, table.key_dtype, offset)
             table.load(keys, _column(lines, value_index, delimiter, table.value_dtype, offset))
+
+
+no_gradients(
+    "HashTable HashTableV2 InitializeTable InitializeTableFromTextFile "
+    "InitializeTableFromTextFileV2 InitializeTableV2 LookupTableFind LookupTableFindV2 "
+    "LookupTableInsert LookupTableInsertV2 LookupTableSize LookupTableSizeV2 "
+    "MutableDenseHashTable MutableDenseHashTableV2 MutableHashTable MutableHashTableOfTensors "
+    "MutableHashTableOfTensorsV2 MutableHashTableV2"
+)
