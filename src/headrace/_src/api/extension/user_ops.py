@@ -26,6 +26,8 @@ from headrace._src.core.spec import Shape, Spec, describe
 from headrace._src.core.tensor_shape import TensorShape
 
 _RESERVED = ("name", "state", "context")
+# In NumPy 1, `x * 2` is float32 for a float32 vector but float64 for a scalar.
+_WIDENS_SCALARS = np.__version__.startswith("1.")
 _lock = threading.Lock()
 
 
@@ -161,6 +163,8 @@ def checked_array(value: Any, dtype: DType) -> Array:
         array, found = to_array(value, None if hasattr(value, "dtype") else dtype)
     except (TypeError, ValueError):
         raise invalid(f"the result must be an array of {dtype.name}, got {value!r:.80}") from None
+    if _WIDENS_SCALARS and not array.ndim and found._kind == dtype._kind:
+        return to_array(array, dtype)[0]
     if found is not dtype:
         raise invalid(f"the result must have dtype {dtype.name}, got {found.name}")
     return array
