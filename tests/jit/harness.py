@@ -12,7 +12,7 @@ from headrace._src.core.handlers import handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
 from headrace._src.graph.ir import Builder, Value
-from headrace._src.jit import native, winograd_steps
+from headrace._src.jit import bands, native, winograd_steps
 from headrace._src.jit.plan import Plan
 from headrace._src.jit.steps import Nest
 from headrace._src.jit.target import Target
@@ -116,5 +116,8 @@ def normal(seed, *shape, scale=1.0):
 @contextlib.contextmanager
 def every_path():
     """Take the paths that are meant for large tensors on small ones too."""
-    with mock.patch.multiple(winograd_steps, LEAST_GAIN=0.01, LEAST_CHANNELS=1, _OWN_TILES=3):
+    with (
+        mock.patch.multiple(winograd_steps, LEAST_GAIN=0.01, LEAST_CHANNELS=8, _OWN_TILES=3),
+        mock.patch.multiple(bands, LARGE_BYTES=0, BAND_BYTES=12_000, SPILL_COST=1000),
+    ):
         yield

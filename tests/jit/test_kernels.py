@@ -58,3 +58,21 @@ def test_max_pool_passes_over_nan(rank, padding):
         (got,) = harness.run(function, [x], "always")
     np.testing.assert_array_equal(got, harness.run(function, [x], "never")[0])
     assert plans and got.min() == np.finfo(np.float32).min
+
+
+@harness.each_target
+@pytest.mark.parametrize("columns", [1, 3, 31, 64, 197, 2048, 2049, 70_000])
+def test_rows_of_any_length(columns, target):
+    def build(x):
+        centred = x - raw.Mean(x, [1], keep_dims=True)
+        return raw.Softmax(x * 9.0), centred * raw.Rsqrt(
+            raw.Mean(centred * centred, [1], keep_dims=True) + 1.0
+        )
+
+    with harness.on_target(target):
+        assert harness.check(build, normal(0, 3, columns) + 1)
+
+
+def test_few_channels_share_a_vector():
+    (plan,) = harness.check(lambda x: x * normal(1, 3) - normal(2, 3), normal(0, 2, 5, 41, 3))
+    assert plan.steps[0].arguments["columns"] >= 41 * 3

@@ -55,7 +55,8 @@ def _rearranged(value: Value, shape: Sequence[int], order: Sequence[int]) -> Wei
 
 def _convolution(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:
     source, filters = view_of(node.inputs[0]), node.inputs[1]
-    if size := best_size(steps, node, source):
+    if size := best_size(steps, node):
+        source = source if source.strides[-1] == 1 else dense_copy(steps, source)
         add_winograd(steps, node, fused, source, size)
         return
     *window, depth, outputs = filters.static

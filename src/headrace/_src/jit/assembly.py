@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from headrace._src.jit.target import Target
@@ -102,6 +103,20 @@ class Code:
         lines, self._lines = self._lines, self._entry
         yield
         self._lines = lines
+
+    def interleaved(self, parts: Iterable[Callable[[], Register]]) -> list[Register]:
+        """Emit independent straight-line code, an instruction from each part in turn.
+
+        A processor looks too little ahead to overlap long chains that come one after the other.
+        """
+        lines, chains, results = self._lines, [], []
+        for part in parts:
+            self._lines = []
+            results.append(part())
+            chains.append(self._lines)
+        lines += [line for turn in itertools.zip_longest(*chains) for line in turn if line]
+        self._lines = lines
+        return results
 
     def argument(self, name: str, element: str = "i64") -> Register:
         """The step's argument with this name: an integer, or with "ptr" an address."""

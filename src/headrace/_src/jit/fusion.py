@@ -42,14 +42,20 @@ def _is_anchor(node: Node) -> bool:
     )
 
 
-def grouped(function: Function) -> dict[Node, Group]:
-    """The group of each node that computes."""
+def consumers_of(function: Function) -> dict[Value, list[Node | None]]:
+    """The nodes that use each value, and None for each time that it is a result."""
     consumers: dict[Value, list[Node | None]] = collections.defaultdict(list)
     for value in function.results:
         consumers[value].append(None)
     for node in function.nodes:
         for value in node.inputs:
             consumers[value].append(node)
+    return consumers
+
+
+def grouped(function: Function) -> dict[Node, Group]:
+    """The group of each node that computes, from the last node to the first."""
+    consumers = consumers_of(function)
     groups: dict[Node, Group] = {}
     for node in reversed(function.nodes):
         if node in groups:

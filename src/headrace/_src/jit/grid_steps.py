@@ -3,14 +3,20 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from headrace._src.base import dtypes
+from headrace._src.core.weights import Weight
 from headrace._src.jit.kernels.expression import Expression, Operand
 from headrace._src.jit.kernels.rows import LONG_ROW, RowKernel
 from headrace._src.jit.kernels.window import Slide, WindowKernel
+from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
 from headrace._src.jit.views import Axes, View, merged, merged_together
 
 _LONG_SUM = 1024
+_LONG_CHAIN, _WAIT = 20, 2
+_LONGEST_TILING = 1 << 16
 _MOST_SLIDING_TAPS, _MOST_SLIDING_STEP = 7, 2
 
 
@@ -24,7 +30,6 @@ class _Grid:
             axes = merged_together(*axes)
         rows = merged_together(*(each[:-1] for each in axes))
         self.columns, self.line_rows = axes[0][-1][0], rows[0][-1][0]
-        self.is_whole = self.columns % steps.target.lanes == 0
         self.lines = math.prod(size for size, _ in rows[0][:-1])
         self.arguments: dict[str, Any] = {"columns": self.columns, "line rows": self.line_rows}
         self.operands: list[Operand] = []
@@ -34,9 +39,11 @@ class _Grid:
             self.arguments[f"{name} row stride"] = own_rows[-1][1]
         self.operands[-1] = as_output(self.operands[-1])
 
-    def add(self, kernel: Any, cost: int, block: int = 1, splits_columns: bool = True) -> None:
-        """Add the step. `cost` is that of one vector."""
-        lanes = self.steps.target.lanes
+    def add(
+        self, kernel: Any, cost: int, block: int = 1, width: int = 1, splits_columns: bool = True
+    ) -> None:
+        """Add the step. It works on `block` rows of `width` vectors, and `cost` is that of one."""
+        lanes, cost = self.steps.target.lanes * width, cost * width
         vectors = -(-self.columns // lanes)
         line_blocks = -(-self.line_rows // block)
         blocks = self.lines * line_blocks
@@ -62,15 +69,43 @@ def _named(fused: Fused) -> dict[str, View]:
 def add_rows(
     steps: Steps, fused: Fused, reduces: bool = False, reduces_output: bool = False
 ) -> None:
+    lanes = steps.target.lanes
+    if not reduces and not fused.arguments:
+        fused.views = _with_tiled_weights(fused.views, lanes)
     grid = _Grid(steps, _named(fused), keeps_columns=reduces)
     grid.arguments |= fused.arguments
     expression = Expression(tuple(fused.instructions), tuple(grid.operands))
-    slow = sum(operand.layout == "strided" for operand in grid.operands) * steps.target.lanes
+    slow = sum(operand.layout == "strided" for operand in grid.operands) * lanes
     cost = (fused.cost + slow) * (3 if reduces else 2)
-    kernel = RowKernel(
-        expression, grid.is_whole, reduces_output, reduces and grid.columns > LONG_ROW
-    )
-    grid.add(kernel, cost, splits_columns=not reduces)
+    # Long chains of arithmetic wait for their own results, unless several run side by side.
+    vectors, width = -(-grid.columns // lanes), 1
+    if fused.cost > _LONG_CHAIN and not slow and not fused.arguments:
+        most = steps.target.registers // 8
+        width = min(range(most, 0, -1), key=lambda w: -(-vectors // w) * (w + _WAIT))
+        width = most if vectors > 8 * most else width
+    is_whole, is_long = grid.columns % (lanes * width) == 0, reduces and grid.columns > LONG_ROW
+    kernel = RowKernel(expression, width, is_whole, reduces_output, is_long)
+    grid.add(kernel, cost, width=width, splits_columns=not reduces)
+
+
+def _with_tiled_weights(views: list[View], lanes: int) -> list[View]:
+    """With few channels, weights repeat along the axis before, so that the two can be one."""
+    shape = views[-1].shape
+    if len(shape) < 2 or not 1 < shape[-1] < lanes or not 2 * lanes < shape[-2] < _LONGEST_TILING:
+        return views
+    count, channels = shape[-2:]
+
+    def tiled(view: View) -> View:
+        if not view.buffer.weight or view.motions or any(view.strides[:-1]) or not view.strides[-1]:
+            return view
+        places = view.offset + view.strides[-1] * (np.arange(count * channels) % channels)
+        key = "tiled", view.offset, view.strides[-1], count, channels
+        weight = Weight.derived(
+            key, lambda array: aligned_copy(array.take(places)), view.buffer.weight
+        )
+        return View.fresh(view.buffer.dtype, shape[-2:], weight=weight).broadcast(shape)
+
+    return list(map(tiled, views))
 
 
 def add_copy(steps: Steps, source: View, destination: View) -> None:
@@ -122,7 +157,7 @@ def add_window(
         is_sum and count > _LONG_SUM,
         block,
         slide if block > 1 else None,
-        grid.is_whole,
+        grid.columns % steps.target.lanes == 0,
         Expression(tuple(fused.instructions), tuple(grid.operands[1:])),
     )
     grid.add(kernel, 2 * count + fused.cost, block)

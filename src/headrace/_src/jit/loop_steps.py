@@ -1,12 +1,11 @@
 """Steps for a _Scan: its body's steps in a nest, with views that move from round to round."""
 
-import collections
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from headrace._src.graph.ir import Function, Node, Value
-from headrace._src.jit.fusion import grouped
+from headrace._src.jit.fusion import consumers_of, grouped
 from headrace._src.jit.grid_steps import add_copy, dense_copy
 from headrace._src.jit.steps import Steps
 from headrace._src.jit.support import VIEWS
@@ -51,12 +50,7 @@ def add_scan(
 def _updated_in_place(body: Function, carried: int) -> list[int]:
     """The states that one elementwise kernel can overwrite, since no later step reads them."""
     groups, places = grouped(body), {node: place for place, node in enumerate(body.nodes)}
-    users: dict[Value, list[Node | None]] = collections.defaultdict(list)
-    for value in body.results:
-        users[value].append(None)
-    for node in body.nodes:
-        for value in node.inputs:
-            users[value].append(node)
+    users = consumers_of(body)
 
     def is_read_before(value: Value, writer: Node, is_direct: bool) -> bool:
         for user in users[value]:

@@ -10,6 +10,8 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Function, Node, Value, is_weight, weight_of
 from headrace._src.jit.anchors import add_anchored
+from headrace._src.jit.band_steps import add_bands, with_chains
+from headrace._src.jit.bands import find_chains
 from headrace._src.jit.fusion import Group, grouped
 from headrace._src.jit.grid_steps import add_copy, add_rows, dense_copy
 from headrace._src.jit.loop_steps import add_scan
@@ -17,6 +19,8 @@ from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.steps import Step, Steps, fused
 from headrace._src.jit.support import slice_ranges
 from headrace._src.jit.views import View
+
+_NESTS = ("_Scan", "_Compiled")
 
 
 class Lowered(NamedTuple):
@@ -26,7 +30,10 @@ class Lowered(NamedTuple):
 
 
 def lower(function: Function, steps: Steps) -> Lowered:
-    lowering = _Lowering(function, steps, {}, {})
+    groups = grouped(function)
+    if chains := find_chains(function, groups, steps):
+        groups = grouped(function := with_chains(function, chains))
+    lowering = _Lowering(function, groups, steps, {}, {})
     inputs = [lowering.define(value) for value in function.parameters]
     return Lowered(inputs, steps.steps, lowering.results())
 
@@ -35,7 +42,7 @@ def _lower_within(
     steps: Steps, function: Function, inputs: Sequence[View], homes: Mapping[Value, View]
 ) -> list[View]:
     views = dict(zip(function.parameters, inputs, strict=True))
-    return _Lowering(function, steps, views, homes).results()
+    return _Lowering(function, grouped(function), steps, views, homes).results()
 
 
 def _ints(value: Value) -> Sequence[int]:
@@ -59,12 +66,13 @@ class _Lowering:
     def __init__(
         self,
         function: Function,
+        groups: Mapping[Node, Group],
         steps: Steps,
         views: dict[Value, View],
         homes: Mapping[Value, View],
     ) -> None:
-        self.function, self.steps, self.views = function, steps, views
-        self.groups = grouped(function)
+        self.function, self.groups, self.steps, self.views = function, groups, steps, views
+        self._lower_within = functools.partial(_lower_within, steps)
         # Where a value should be written, so that padding or joining it copies nothing.
         self.homes: dict[Value, View] = {}
         for value, home in homes.items():
@@ -78,7 +86,7 @@ class _Lowering:
         while home and value.op == "Reshape" and value.node not in self.groups:
             value = value.inputs[0]
             home = home.reshaped(value.static)
-        is_written = value.node in self.groups or value.op in (None, "ConcatV2", "_Scan")
+        is_written = value.node in self.groups or value.op in (None, "ConcatV2", *_NESTS)
         # A producer stores whole vectors best, and its other readers load them best.
         if home and is_written and (home.strides[-1:] in ((), (1,)) or home.shape[-1] == 1):
             self.homes.setdefault(value, home)
@@ -114,9 +122,11 @@ class _Lowering:
         if node.op.name == "_Scan":
             inputs = list(map(self.view_of, node.inputs))
             stacks = list(map(self.define, node.outputs[node.attrs["carried"] :]))
-            lower = functools.partial(_lower_within, self.steps)
-            states = add_scan(self.steps, node, inputs, stacks, lower)
+            states = add_scan(self.steps, node, inputs, stacks, self._lower_within)
             self.views.update(zip(node.outputs, states, strict=False))
+        elif node.op.name == "_Compiled":
+            inputs = list(map(self.view_of, node.inputs))
+            add_bands(self.steps, node, inputs, self.define(value), self._lower_within)
         elif node in self.groups:
             if self.groups[node].result is value:
                 self._add_group(self.groups[node])

@@ -29,12 +29,12 @@ def _rounded_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
-def best_size(steps: Steps, node: Node, source: View) -> int | None:
+def best_size(steps: Steps, node: Node) -> int | None:
     """The side of the output tile with which the convolution is fastest, or None for no tiles."""
     filters, attrs, lanes = node.inputs[1], node.attrs, steps.target.lanes
     *window, depth, columns = filters.static
     is_plain = window == [3, 3] and {*attrs["strides"], *attrs["dilations"]} == {1}
-    is_plain = is_plain and source.axes[-1] == (depth, 1) and is_weight(filters)
+    is_plain = is_plain and node.inputs[0].static[-1] == depth and is_weight(filters)
     if not (steps.may_reorder and is_plain and min(depth, columns) >= LEAST_CHANNELS):
         return None
     images, height, width, _ = node.outputs[0].static

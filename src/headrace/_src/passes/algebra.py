@@ -38,6 +38,14 @@ def drop_unchanged(rewriter: Rewriter, node: Node) -> Any:
     return source if is_same else None
 
 
+@rule(MERGING, "Mul", "RealDiv")
+def drop_one(rewriter: Rewriter, node: Node) -> Any:
+    for source, factor in (node.inputs, node.inputs[::-1])[: 2 if node.op.name == "Mul" else 1]:
+        if factor.rank == 0 and factor.constant is not None and factor.constant == 1:
+            return source
+    return None
+
+
 @rule(MERGING, "Reshape")
 def merge_reshapes(rewriter: Rewriter, node: Node) -> Any:
     if node.inputs[0].op != "Reshape" or not (is_sized(node) and node.inputs[0].inputs[0].size):

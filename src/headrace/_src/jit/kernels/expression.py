@@ -4,7 +4,8 @@ A kernel goes through rows, and through each row's columns one vector at a time.
 ends in spare bytes, so a load may run past the last column; a store never does.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from headrace._src.base.dtypes import DType
@@ -100,6 +101,13 @@ class Columns:
             code.store(value, addresses)
         with code.when(code.compare("slt", self.remaining, code.lanes)):
             code.masked_store(value, addresses, self.mask)
+
+
+def vectors_from(
+    code: Code, start: Register, stop: Register, count: int, is_whole: bool
+) -> list[Columns]:
+    starts = [code.add(start, number * code.lanes) for number in range(count)]
+    return [Columns(code, each, stop, is_whole) for each in starts]
 
 
 def _from_memory(code: Code, operand: Operand, value: Register) -> Register:
@@ -200,10 +208,43 @@ class Evaluator:
         emit(wanted)
         return values[wanted]
 
-    def finish(self, columns: Columns, anchor: Register | None = None) -> None:
-        """Compute and store the result in these columns of the current row."""
-        result = self.value(len(self.instructions) - 1, columns, anchor)
-        columns.store(self.operands[-1], self.rows[-1], result)
+    def values(
+        self, wanted: int, parts: Sequence[Columns], anchors: Sequence[Register] = ()
+    ) -> list[Register]:
+        """As `value`, for several vectors of the row."""
+        stored = set(self._stored)
+
+        def one(at: int) -> Register:
+            self._stored = set(stored)
+            return self.value(wanted, parts[at], anchors[at] if anchors else None)
+
+        if any(instruction.op == "gather" for instruction in self.instructions):  # It branches.
+            return list(map(one, range(len(parts))))
+        return self.code.interleaved(functools.partial(one, at) for at in range(len(parts)))
+
+    def finish(self, parts: Sequence[Columns], anchors: Sequence[Register] = ()) -> None:
+        """Compute and store the result in these vectors of the current row."""
+        results = self.values(len(self.instructions) - 1, parts, anchors)
+        for columns, result in zip(parts, results, strict=True):
+            columns.store(self.operands[-1], self.rows[-1], result)
+
+    def finish_rows(
+        self,
+        offsets: Sequence[Callable[[Operand], Register]],
+        columns: Columns,
+        anchors: Sequence[Register],
+    ) -> None:
+        """As `finish`, for one vector in each of several rows."""
+        homes = []
+
+        def one(at: int) -> Register:
+            self.start_row(offsets[at])
+            homes.append(self.rows[-1])
+            return self.value(len(self.instructions) - 1, columns, anchors[at])
+
+        results = self.code.interleaved(functools.partial(one, at) for at in range(len(offsets)))
+        for home, result in zip(homes, results, strict=True):
+            columns.store(self.operands[-1], home, result)
 
     def _apply(self, instruction: Instruction, values: dict[int, Register]) -> Register:
         operands = [values[number] for number in instruction.inputs]

@@ -5,7 +5,7 @@ row within it. A task is a range of blocks of rows, and a range of columns.
 """
 
 import contextlib
-import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 from headrace._src.jit.assembly import Code, Register
@@ -42,8 +42,12 @@ def task_rows(code: Code, operands: tuple[Operand, ...], block: int = 1) -> Iter
             if block > 1:
                 row = code.least(code.mul(row, block), code.sub(code.argument("line rows"), block))
 
-            def offset(further: int, operand: Operand) -> Register:
+            # Each row's offset is made here, outside the loop over the columns.
+            found = {}
+            for operand, line_start in starts.items():
                 stride = code.argument(f"{operand.name} row stride")
-                return code.add(starts[operand], code.mul(code.add(row, further), stride))
-
-            yield lambda further: functools.partial(offset, further)
+                first_row = code.add(line_start, code.mul(row, stride))
+                found[operand] = list(
+                    itertools.accumulate([stride] * (block - 1), code.add, initial=first_row)
+                )
+            yield lambda further: lambda operand: found[operand][further]

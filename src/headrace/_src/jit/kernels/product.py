@@ -10,7 +10,7 @@ one block of `right` while it is in the cache.
 from typing import NamedTuple
 
 from headrace._src.jit.assembly import Code, Register, literal
-from headrace._src.jit.kernels.expression import Columns, Evaluator, Expression
+from headrace._src.jit.kernels.expression import Columns, Evaluator, Expression, vectors_from
 
 MOST_STASHED_TILES = 40  # In a task with several blocks, each tile's totals wait on the stack.
 
@@ -34,10 +34,7 @@ class ProductKernel(NamedTuple):
             panel_offset = code.mul(panel.index, code.argument("panel stride"))
             right = code.offset(code.argument("right", "ptr"), panel_offset, "float")
             first_column, stop = code.mul(panel.index, width), code.argument("columns")
-            columns = [
-                Columns(code, code.add(first_column, at), stop, self.is_whole)
-                for at in range(0, width, code.lanes)
-            ]
+            columns = vectors_from(code, first_column, stop, self.vectors, self.is_whole)
             with code.loop(0, runs, block_runs) as block:
                 last_run = code.least(code.add(block.index, block_runs), runs)
                 # While one block is in use, its tiles fetch the next one between them.
@@ -105,10 +102,11 @@ class ProductKernel(NamedTuple):
         with code.loop(first_row, code.add(first_row, self.rows), 1, [held]) as row:
             evaluator.start_row(lambda each: code.lookup(f"{each.name} rows", row.index))
             (held,) = row.values
-            for part in columns:
-                evaluator.finish(part, code.load(held, "float", code.lanes))
-                held = code.offset(held, code.lanes, "float")
-            row.next = [held]
+            *slots, following = (
+                code.offset(held, at * code.lanes, "float") for at in range(self.vectors + 1)
+            )
+            evaluator.finish(columns, [code.load(slot, "float", code.lanes) for slot in slots])
+            row.next = [following]
             # The processor cannot guess where the next tile's rows are.
             for operand in evaluator.operands:
                 if operand.moves and operand.layout == "dense" and self.rows > 1:

@@ -16,6 +16,8 @@ from headrace._src.jit.kernels.expression import (
 )
 from headrace._src.jit.kernels.grid import task_columns, task_rows
 
+_TOGETHER = 4  # Rows whose epilogues overlap.
+
 
 class Slide(NamedTuple):
     """Rows and a run's taps that lie along one axis, so that neighbouring rows share loads."""
@@ -47,34 +49,38 @@ class WindowKernel(NamedTuple):
         evaluator = Evaluator(code, self.epilogue)
         start, stop = task_columns(code)
         runs, run_taps = code.argument("runs"), code.argument("run taps")
+        run_weights = code.mul(run_taps, code.argument("columns"))
         mode = code.flushing_denormals() if self.is_weighted else contextlib.nullcontext()
         with mode, task_rows(code, (source, *self.epilogue.operands), self.block) as offset:
-            rows = [row_address(code, source, offset(row)) for row in range(self.block)]
+            offsets = list(map(offset, range(self.block)))
+            rows = [row_address(code, source, each) for each in offsets]
             with code.loop(start, stop, code.lanes) as vector:
                 columns = Columns(code, vector.index, stop, self.is_whole)
-                with code.loop(0, runs, 1, [nothing] * self.block) as run:
-                    first = code.lookup("run offsets", run.index)
+                with code.loop(0, runs, 1, [vector.index, *[nothing] * self.block]) as run:
+                    first, (weights, *totals) = code.lookup("run offsets", run.index), run.values
                     over = self._slide_over if self.slide else self._loop_over
-                    run.next = over(columns, rows, first, code.mul(run.index, run_taps), run.values)
-                for row, total in enumerate(run.next):
-                    if self.reduction == "Mean":
-                        count = code.convert("sitofp", code.mul(runs, run_taps), total.element)
-                        total = code.binary("fdiv", total, code.splat(count))
-                    evaluator.start_row(offset(row))
-                    evaluator.finish(columns, cast(code, wide, source.dtype, total))
+                    totals = over(columns, rows, first, weights, totals)
+                    run.next = [code.add(weights, run_weights), *totals]
+                if self.reduction == "Mean":
+                    count = code.convert("sitofp", code.mul(runs, run_taps), nothing.element)
+                    totals = [code.binary("fdiv", total, code.splat(count)) for total in totals]
+                totals = [cast(code, wide, source.dtype, total) for total in totals]
+                for top in range(0, self.block, _TOGETHER):
+                    some = totals[top : top + _TOGETHER]
+                    evaluator.finish_rows(offsets[top : top + _TOGETHER], columns, some)
 
     def _loop_over(
         self,
         columns: Columns,
         rows: list[Register],
         first: Register,
-        first_tap: Register,
+        first_weight: Register,
         totals: list[Register],
     ) -> list[Register]:
         code, source = columns.code, self.source
         with code.loop(0, code.argument("run taps"), 1, totals) as tap:
             at = code.add(first, code.mul(tap.index, code.argument("tap stride")))
-            weights = self._weights(columns, code.add(first_tap, tap.index))
+            weights = self._weights(code, first_weight, tap.index)
             values = [columns.load(source, code.offset(row, at, source.element)) for row in rows]
             pairs = zip(tap.values, values, strict=True)
             tap.next = [self._combined(code, total, value, weights) for total, value in pairs]
@@ -85,12 +91,12 @@ class WindowKernel(NamedTuple):
         columns: Columns,
         rows: list[Register],
         first: Register,
-        first_tap: Register,
+        first_weight: Register,
         totals: list[Register],
     ) -> list[Register]:
         assert self.slide
         code, source, (taps, row_step, tap_step) = columns.code, self.source, self.slide
-        weights = [self._weights(columns, code.add(first_tap, tap)) for tap in range(taps)]
+        weights = [self._weights(code, first_weight, tap) for tap in range(taps)]
         uses = sorted(
             (row * row_step + tap * tap_step, row, tap)
             for row in range(self.block)
@@ -106,11 +112,10 @@ class WindowKernel(NamedTuple):
             totals[row] = self._combined(code, totals[row], value, weights[tap])
         return totals
 
-    def _weights(self, columns: Columns, tap: Register) -> Register | None:
+    def _weights(self, code: Code, first: Register, tap: Register | int) -> Register | None:
         if not self.is_weighted:
             return None
-        code = columns.code
-        at = code.add(code.mul(tap, code.argument("columns")), columns.start)
+        at = code.add(first, code.mul(code.argument("columns"), tap))
         address = code.offset(code.argument("filter", "ptr"), at, "float")
         return code.load(address, "float", code.lanes)
 

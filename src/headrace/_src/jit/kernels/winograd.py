@@ -173,7 +173,7 @@ class OutputKernel(NamedTuple):
                     with code.loop(strip.index, end, code.lanes) as vector:
                         slot = code.offset(pixel, vector.index, "float")
                         columns = Columns(code, vector.index, stop, self.is_whole)
-                        evaluator.finish(columns, code.load(slot, "float", code.lanes))
+                        evaluator.finish([columns], [code.load(slot, "float", code.lanes)])
 
 
 _STRIP = 128  # Channels of a tile that wait on the stack for the epilogue.
