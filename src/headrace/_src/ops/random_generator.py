@@ -18,8 +18,10 @@ from headrace._src.opkit import (
     philox,
     unbox,
 )
+from headrace._src.opkit.binomial import binomial, binomial_shape
+from headrace._src.opkit.rejection import COUNTS
 from headrace._src.opkit.shapes import shape_from
-from headrace._src.opkit.types import FLOATS, INDEX_64
+from headrace._src.opkit.types import FLOATS, INDEX_64, INDICES
 
 _FLOAT_32 = FLOATS.default(dtypes.float32)
 _INPUTS = "resource: resource, algorithm: int64, shape: shape_dtype"
@@ -120,3 +122,26 @@ def _bounded_shape(
 ) -> Shape:
     algorithm.dims(0, "the algorithm")
     return distributions.bounded_shape(shape, minval, maxval)
+
+
+@op(
+    "resource: resource, algorithm: int64, shape: S, counts: T, probs: T -> output: dtype",
+    S=INDICES,
+    T=COUNTS.default(dtypes.float64),
+    dtype=COUNTS.default(dtypes.int64),
+    reads=["shape"],
+    stateful=True,
+)
+def StatefulRandomBinomial(
+    resource: Array, algorithm: Array, shape: Array, counts: Array, probs: Array
+) -> Array:
+    """How many of so many trials succeed."""
+    sizes, pairs = shape.tolist(), np.broadcast(counts, probs).size
+    source = _advance(resource, algorithm, 50 * (math.prod(sizes) + 3 * pairs))
+    return binomial(source, sizes, counts, probs)
+
+
+@StatefulRandomBinomial.shape
+def _binomial_shape(resource: Spec, algorithm: Spec, shape: Spec, *parameters: Spec) -> Shape:
+    algorithm.dims(0, "the algorithm")
+    return binomial_shape(shape, *parameters)
