@@ -7,9 +7,10 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     {
         "api.image.augmenting": """random_brightness random_contrast random_crop
             random_flip_left_right random_flip_up_down random_hue random_jpeg_quality
-            random_saturation stateless_random_brightness stateless_random_contrast
-            stateless_random_crop stateless_random_flip_left_right stateless_random_flip_up_down
-            stateless_random_hue stateless_random_jpeg_quality stateless_random_saturation""",
+            random_saturation sample_distorted_bounding_box stateless_random_brightness
+            stateless_random_contrast stateless_random_crop stateless_random_flip_left_right
+            stateless_random_flip_up_down stateless_random_hue stateless_random_jpeg_quality
+            stateless_random_saturation stateless_sample_distorted_bounding_box""",
         "api.image.boxes": """combined_non_max_suppression draw_bounding_boxes non_max_suppression
             non_max_suppression_overlaps non_max_suppression_padded
             non_max_suppression_with_scores""",

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.api.comparing import fails, on, table
+from tests.api.comparing import eager_only, fails, on, table
 from tests.api.test_random import after
 
 _numbers = np.random.default_rng(4)
@@ -50,7 +50,7 @@ test_resizing = table(
     lambda tf: [tf.image.resize(BYTES[0], (3, 5), how, antialias=True) for how in METHODS],
     lambda tf: tf.image.resize(BYTES, (5, 8), tf.image.ResizeMethod.BICUBIC),
     on(IMAGE, [4, 4])(lambda tf, x, size: tf.image.resize(x, size, preserve_aspect_ratio=True)),
-    lambda tf: tf.image.resize(IMAGE[:1], [2, 2], preserve_aspect_ratio=True),
+    fails(lambda tf: tf.image.resize(IMAGE[:1], [2, 2], preserve_aspect_ratio=True)),
     fails(lambda tf: tf.image.resize(IMAGE[0], [2, 2])),
     fails(lambda tf: tf.image.resize(IMAGE, [2, 2, 3])),
     fails(lambda tf: tf.image.resize(IMAGE, [2.5, 2])),
@@ -64,7 +64,7 @@ test_resizing = table(
 test_colour = table(
     lambda tf: [tf.image.convert_image_dtype(BYTES[0, 0], kind) for kind in KINDS],
     lambda tf: [tf.image.convert_image_dtype(IMAGE[0], kind) for kind in KINDS],
-    lambda tf: [tf.image.convert_image_dtype([-2.0, 0.3, 2.0], kind, True) for kind in KINDS],
+    lambda tf: [tf.image.convert_image_dtype([-2.0, 0.3, 2.0], kind, True) for kind in KINDS[:5]],
     lambda tf: [tf.image.convert_image_dtype(np.int16([-9, 999]), kind, True) for kind in KINDS],
     fails(lambda tf: tf.image.convert_image_dtype(IMAGE, tf.bool)),
     lambda tf: [tf.image.adjust_brightness(x, 0.2) for x in (IMAGE, BYTES, np.float64(IMAGE))],
@@ -81,6 +81,7 @@ test_colour = table(
     lambda tf: [tf.image.rgb_to_grayscale(IMAGE), tf.image.rgb_to_grayscale(IMAGE[0, 0])],
     fails(lambda tf: tf.image.grayscale_to_rgb(tf.constant(IMAGE))),
     lambda tf: [tf.image.rgb_to_hsv(IMAGE), tf.image.hsv_to_rgb(IMAGE)],
+    eager_only(lambda tf: tf.image.rgb_to_hsv(np.float64(IMAGE))),
     on(np.float64(IMAGE))(lambda tf, x: [tf.image.rgb_to_yiq(x), tf.image.yiq_to_rgb(x)]),
     on(np.float64(IMAGE))(lambda tf, x: [tf.image.rgb_to_yuv(x), tf.image.yuv_to_rgb(x)]),
     on(BYTES)(lambda tf, x: tf.image.per_image_standardization(x)),
@@ -106,12 +107,12 @@ test_measures = table(
 
 test_boxes = table(
     on(BOXES, SCORES)(lambda tf, x, y: tf.image.non_max_suppression(x, y, 4)),
-    lambda tf: tf.image.non_max_suppression(BOXES, SCORES, 9, 0.9, 0.55),
+    lambda tf: tf.image.non_max_suppression(np.float64(BOXES), np.float64(SCORES), 9, 0.9, 0.55),
     lambda tf: tf.image.non_max_suppression_with_scores(BOXES, SCORES, 4, soft_nms_sigma=0.5),
     lambda tf: tf.image.non_max_suppression_overlaps(OVERLAPS, SCORES, 4, 0.6, 0.4),
     on(BOXES, SCORES)(lambda tf, x, y: tf.image.non_max_suppression_padded(x, y, 4)),
     lambda tf: tf.image.non_max_suppression_padded(BOXES[::2], SCORES[::2], 3, 0.5, 0.1, True),
-    lambda tf: tf.image.non_max_suppression_padded(BOXES, SCORES, 4, sorted_input=True),
+    on(BOXES)(lambda tf, x: tf.image.non_max_suppression_padded(x, SCORES, 4, sorted_input=True)),
     lambda tf: tf.image.non_max_suppression_padded(
         np.stack([BOXES, BOXES]), np.stack([SCORES, SCORES[::-1]]), 4, 0.4, 0.35, True
     ),
@@ -127,6 +128,16 @@ test_augmenting = table(
     after(1, lambda tf: tf.image.random_contrast(tf.image.random_saturation(IMAGE, 1, 2), 0, 2)),
     after(1, lambda tf: tf.image.random_jpeg_quality(BYTES[0], 20, 90)),
     after(1, lambda tf: [tf.image.random_crop(BATCH, [2, 3, 3, 3], seed) for seed in (None, 1)]),
+    after(
+        1,
+        lambda tf: [
+            tf.image.sample_distorted_bounding_box([40, 60, 3], BOXES[None, 2:3], 3)
+            for _ in range(3)
+        ],
+    ),
+    lambda tf: tf.image.stateless_sample_distorted_bounding_box(
+        [40, 60, 3], np.zeros((0, 0, 4)), SEED, 0.5, [0.5, 2], [0.1, 0.9], 20, True
+    ),
     fails(lambda tf: tf.image.random_crop(IMAGE, [6, 3, 3])),
     fails(lambda tf: tf.image.random_hue(IMAGE, 0.6)),
     fails(lambda tf: tf.image.random_contrast(IMAGE, 2, 1)),

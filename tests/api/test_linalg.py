@@ -14,7 +14,7 @@ WIDE = TALL.swapaxes(1, 2).copy()
 SQUARE = rand(2, 3, 3)
 POSITIVE = WIDE @ TALL + np.eye(3)
 COMPLEX = SQUARE + 1j * rand(2, 3, 3)
-BANDS = rand(2, 3, 3) + [[0], [4], [0]]
+BANDS = rand(2, 3, 3) + np.array([[0], [4], [0]])
 DEFICIENT = np.float32([[1, 2, 3], [2, 4, 6], [1, 0, 1]])
 
 
@@ -36,7 +36,10 @@ test_matrices = table(
     lambda tf: [tf.linalg.cross(TALL, TALL[::-1]), tf.linalg.band_part(TALL, 1, 0)],
     on(RHS)(lambda tf, x: [tf.linalg.diag(x), tf.linalg.diag(x, k=1, padding_value=9)]),
     lambda tf: tf.linalg.diag(SQUARE, k=(-1, 1), align="LEFT_RIGHT"),
-    lambda tf: [tf.linalg.diag([1, 2], num_rows=3, num_cols=2), tf.linalg.diag([True, False])],
+    lambda tf: [
+        tf.linalg.diag([1, 2], num_rows=3, num_cols=2),
+        tf.linalg.diag(tf.constant([True])),
+    ],
     on(TALL)(lambda tf, x: [tf.linalg.diag_part(x), tf.linalg.diag_part(x, k=(-1, 2))]),
     lambda tf: tf.linalg.diag_part(TALL, k=(0, 1), padding_value=7, align="LEFT_LEFT"),
     lambda tf: tf.linalg.set_diag(TALL, SQUARE[:, 0], k=-1),
@@ -52,6 +55,7 @@ test_decompositions = table(
     on(POSITIVE)(lambda tf, x: [tf.linalg.cholesky(x), tf.linalg.logdet(x), tf.linalg.sqrtm(x)]),
     on(SQUARE)(lambda tf, x: [tf.linalg.det(x), tf.linalg.slogdet(x), tf.linalg.expm(x)]),
     lambda tf: [tf.linalg.logm(COMPLEX), tf.linalg.expm([[0.0, 1.0], [-1.0, 0.0]])],
+    lambda tf: [tf.linalg.logdet(SQUARE), tf.linalg.logdet(-SQUARE), tf.linalg.logdet(COMPLEX)],
     lambda tf: [tf.linalg.qr(TALL), tf.linalg.qr(TALL, full_matrices=True)],
     lambda tf: [tf.linalg.lu(SQUARE), tf.linalg.lu(SQUARE, tf.int64)],
     on(TALL)(lambda tf, x: [sizes(tf.linalg.svd(x)), tf.linalg.svd(x, compute_uv=False)]),

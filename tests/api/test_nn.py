@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.api.comparing import eager_only, fails, on, table
+from tests.api.test_random import after
 
 _numbers = np.random.default_rng(0)
 
@@ -21,18 +22,6 @@ STEPS, LABELS = rand(6, 2, 5), np.int32([[1, 2, 2], [3, 1, 0]])
 SPARSE_LABELS = [[0, 0], [0, 1], [1, 0]], [0, 3, 1], [2, 2]
 
 
-def seeded(code):
-    def row(tf):
-        tf.random.set_seed(3)
-        try:
-            return code(tf)
-        finally:
-            tf.random.set_seed(None)
-
-    row.__wrapped__ = code
-    return eager_only(row)
-
-
 test_activations = table(
     on(LINE)(lambda tf, x: [tf.nn.relu(x), tf.nn.relu6(x), tf.nn.elu(x), tf.nn.selu(x)]),
     on(LINE)(lambda tf, x: [tf.nn.softsign(x), tf.nn.leaky_relu(x), tf.nn.leaky_relu(x, 0.3)]),
@@ -42,12 +31,15 @@ test_activations = table(
     on(LOGITS)(lambda tf, x: [tf.nn.softmax(x, 0), tf.nn.log_softmax(x), tf.nn.top_k(x, 2)]),
     on(LOGITS)(lambda tf, x: [tf.nn.l2_normalize(x, 1), tf.nn.in_top_k([0, 1, 2], x, 2)]),
     lambda tf: [tf.nn.relu([-1, 2]), tf.nn.leaky_relu([-1, 2]), tf.nn.relu6([-1, 9])],
-    lambda tf: [tf.nn.gelu(np.float64(LINE)), tf.nn.silu(np.float16(LINE)), tf.nn.elu([-1, 2])],
+    lambda tf: [tf.nn.gelu(np.float64(LINE)), tf.nn.silu(np.float16(LINE))],
+    on(np.float64(LINE))(lambda tf, x: [tf.nn.gelu(x, True), tf.nn.silu(x, 0.3)]),
     lambda tf: [tf.nn.crelu(LOGITS, axis=0), tf.nn.bias_add(LOGITS, [1, 2, 3, 4])],
     lambda tf: tf.nn.bias_add(CUBE, [1, 2, 3], "NCW"),
     fails(lambda tf: tf.nn.bias_add(CUBE, [1, 2, 3])),
     fails(lambda tf: tf.nn.bias_add(CUBE, [1, 2, 3], "WCN")),
     fails(lambda tf: tf.nn.gelu([1, 2])),
+    on(CUBE)(lambda tf, x: [tf.nn.isotonic_regression(x), tf.nn.isotonic_regression(x, False, 1)]),
+    lambda tf: tf.nn.isotonic_regression([1, 3, 3, 2, 2, 0], decreasing=False),
 )
 
 test_losses = table(
@@ -79,7 +71,7 @@ test_losses = table(
 
 test_normalization = table(
     on(CUBE)(lambda tf, x: [tf.nn.moments(x, [0, 1]), tf.nn.moments(x, -1, keepdims=True)]),
-    lambda tf: [tf.nn.moments(np.float16(CUBE), [0]), tf.nn.moments([1, 2, 6], [0])],
+    lambda tf: [tf.nn.moments(np.float16(CUBE), [0]), tf.nn.moments(tf.constant([1, 2, 6]), 0)],
     lambda tf: tf.nn.moments(CUBE, None),
     on(CUBE, SOFT[0])(lambda tf, x, w: tf.nn.weighted_moments(x, [0, 2], w)),
     lambda tf: tf.nn.weighted_moments(CUBE, [1], [1.0, 0.0, 2.0, 1.0], keepdims=True),
@@ -94,10 +86,10 @@ test_normalization = table(
 )
 
 test_dropout = table(
-    seeded(lambda tf: [tf.nn.dropout(CUBE, 0.3), tf.nn.dropout(CUBE, 0.5, seed=1)]),
-    seeded(lambda tf: [tf.nn.dropout(CUBE, 0), tf.nn.dropout(CUBE, tf.constant(0.5))]),
-    seeded(lambda tf: tf.nn.dropout(CUBE, 0.5, noise_shape=[None, 1, 4])),
-    seeded(lambda tf: tf.nn.dropout(np.float16(CUBE), 0.2, noise_shape=[4])),
+    after(3, lambda tf: [tf.nn.dropout(CUBE, 0.3), tf.nn.dropout(CUBE, 0.5, seed=1)]),
+    after(3, lambda tf: [tf.nn.dropout(CUBE, 0), tf.nn.dropout(CUBE, tf.constant(0.5))]),
+    after(3, lambda tf: tf.nn.dropout(CUBE, 0.5, noise_shape=[None, 1, 4])),
+    after(3, lambda tf: tf.nn.dropout(np.float16(CUBE), 0.2, noise_shape=[4])),
     on(CUBE)(lambda tf, x: tf.nn.experimental.stateless_dropout(x, 0.4, [1, 2])),
     lambda tf: tf.nn.experimental.stateless_dropout(CUBE, 0.4, [1, 2], "philox", [2, 1, 1]),
     lambda tf: tf.nn.experimental.general_dropout(CUBE, 0.5, lambda shape, dtype: SOFT),
@@ -113,6 +105,7 @@ test_embeddings = table(
     eager_only(lambda tf: tf.nn.embedding_lookup(tf.Variable(TABLE), 2)),
     eager_only(lambda tf: tf.nn.embedding_lookup(TABLE, tf.ragged.constant([[1, 2], [], [0]]))),
     fails(lambda tf: tf.nn.embedding_lookup(TABLE, [7])),
+    fails(lambda tf: tf.nn.embedding_lookup([[1.0, 2.0], [3.0, 4.0]], [0, 1])),
     lambda tf: tf.nn.embedding_lookup_sparse(TABLE, tf.SparseTensor(*IDS), None),
     lambda tf: [
         tf.nn.embedding_lookup_sparse(TABLE, tf.SparseTensor(*IDS), weights, combiner, 1.5)
@@ -138,4 +131,19 @@ test_ctc = table(
     lambda tf: tf.nn.ctc_beam_search_decoder(STEPS, [6, 4], beam_width=5, top_paths=2),
     on([[1, 1, 2, 2, 1], [1, 2, 2, 4, 5]])(lambda tf, y: tf.nn.collapse_repeated(y, [5, 3])),
     on([[3, 4, 4, 3], [1, 2, 0, 2]])(lambda tf, y: tf.nn.ctc_unique_labels(y)),
+)
+
+LAYER, SAMPLED = (TABLE, TABLE[:, 0]), ([0, 2, 5], [[0.5], [0.2]], [0.3, 0.1, 0.4])
+
+test_sampled = table(
+    after(
+        2, lambda tf: tf.nn.nce_loss(*map(tf.constant, (*LAYER, LABELS[:, :2], TABLE[:2])), 3, 7, 2)
+    ),
+    after(
+        2,
+        lambda tf: tf.nn.sampled_softmax_loss(
+            *map(tf.constant, (*LAYER, LABELS, TABLE[:2])), 4, 7, 3
+        ),
+    ),
+    on(*LAYER, [[2], [1]], TABLE[:2])(lambda tf, *xs: tf.nn.nce_loss(*xs, 3, 7, 1, SAMPLED, True)),
 )

@@ -63,7 +63,8 @@ test_pools = table(
     lambda tf: [tf.nn.avg_pool(x, [2], 2, "SAME") for x in (X1, X2, X3)],
     lambda tf: [tf.nn.max_pool(X2, TWOS, (1, 2), "SAME"), tf.nn.max_pool2d(X2, 3, 1, WIDTHS)],
     lambda tf: tf.nn.max_pool1d(X1, 3, 1, [[0, 0], [1, 2], [0, 0]]),
-    lambda tf: tf.nn.max_pool2d(np.int32(X2 * 9), 2, 2, "SAME"),
+    on(np.int32(X2 * 9))(lambda tf, x: tf.nn.max_pool2d(x, 2, 2, "SAME")),
+    eager_only(lambda tf: tf.nn.max_pool2d(np.float64(X2), 2, 2, "SAME")),
     fails(lambda tf: tf.nn.max_pool(X2[0, 0], 2, 2, "SAME")),
     fails(lambda tf: tf.nn.max_pool(X2, [2, 2, 2], 2, "SAME")),
     fails(lambda tf: tf.nn.max_pool(X2, 0, 2, "SAME")),
@@ -74,7 +75,7 @@ test_pools = table(
     lambda tf: tf.nn.max_pool_with_argmax(X2, 2, 2, "SAME"),
     lambda tf: tf.nn.max_pool_with_argmax(X2, 2, 1, "VALID", include_batch_in_index=True),
     eager_only(lambda tf: tf.nn.fractional_max_pool(X2, [1, 1.4, 1.7, 1], seed=4)),
-    eager_only(lambda tf: tf.nn.fractional_avg_pool(X2, 1.5, True, True, seed=5)),
+    eager_only(lambda tf: tf.nn.fractional_avg_pool(X2, [1, 1.5, 1.5, 1], True, True, seed=5)),
 )
 
 test_blocks = table(

@@ -41,7 +41,8 @@ def in_loop(tf):
     def body(count, total):
         return count + 1, 2 * total + tf.random.uniform([2])
 
-    return tf.while_loop(lambda count, _: count < 3, body, (0, tf.random.normal([2])))[1]
+    start = 0, tf.random.normal([2])
+    return tf.while_loop(lambda count, _: count < 3, body, start, parallel_iterations=1)[1]
 
 
 def nested(tf):
@@ -59,6 +60,26 @@ def with_variable(tf):
         return made[0] + 0, tf.random.uniform([2])
 
     return twice(step)
+
+
+def set_inside(tf):
+    @tf.function
+    def draw():
+        tf.random.set_seed(8)
+        return tf.random.uniform([2]), tf.function(lambda: tf.random.normal([2]))()
+
+    return tf.random.uniform([2]), twice(draw), tf.random.uniform([2])
+
+
+def generator_inside(tf):
+    made = []
+
+    @tf.function
+    def draw():
+        made[:] = made or [tf.random.Generator.from_seed(3)]
+        return made[0].normal([2])
+
+    return twice(draw)
 
 
 test_seeded = table(
@@ -91,6 +112,8 @@ test_seeded_traces = table(
     after(4, lambda tf: tf.function(lambda flag: in_branches(tf, flag))(tf.constant(False))),
     after(4, lambda tf: twice(tf.function(lambda: in_loop(tf)))),
     after(4, nested),
+    after(4, set_inside),
+    after(4, generator_inside),
     after(4, with_variable),
 )
 
@@ -105,6 +128,7 @@ test_stateless = table(
     lambda tf: tf.random.stateless_categorical(LOGITS, 5, SEED, tf.int32),
     lambda tf: tf.random.stateless_gamma([3, 2], SEED, [0.5, 3.0], 2.0),
     lambda tf: tf.random.stateless_poisson([3, 2], SEED, [2, 40]),
+    lambda tf: tf.random.stateless_binomial([9, 2, 2], SEED, [7, 300], [[0.2], [0.9]]),
     lambda tf: tf.random.experimental.stateless_shuffle([1, 2, 3, 4, 5], SEED),
     on(SEED)(lambda tf, seed: [tf.random.split(seed, 3), tf.random.fold_in(seed, 7)]),
     lambda tf: tf.random.experimental.stateless_split(np.int64(SEED)),
@@ -124,6 +148,7 @@ def drawn(tf, generator):
         generator.uniform([2], None, None, tf.int64),
         generator.truncated_normal([5]),
         generator.uniform_full_int([2]),
+        generator.binomial([3, 2], [8.0, 90.0], 0.4),
         generator.make_seeds(2),
         generator.skip(3),
         generator.state.read_value(),
@@ -156,6 +181,24 @@ test_generator = table(
     eager_only(shared),
     lambda tf: [tf.random.create_rng_state(x, "philox") for x in (7, -1, 2**70, [1, 2], [1] * 4)],
     fails(lambda tf: tf.random.Generator.from_state([1, 2], "philox")),
+)
+
+TRUE = np.int64([[1, 2], [0, 4]])
+
+test_candidates = table(
+    after(1, lambda tf: twice(lambda: tf.random.uniform_candidate_sampler(TRUE, 2, 4, True, 6, 1))),
+    after(1, lambda tf: tf.random.log_uniform_candidate_sampler(TRUE, 2, 5, False, 30)),
+    after(
+        1, lambda tf: twice(lambda: tf.nn.learned_unigram_candidate_sampler(TRUE, 2, 4, True, 9, 3))
+    ),
+    after(
+        1,
+        lambda tf: tf.random.fixed_unigram_candidate_sampler(
+            TRUE, 2, 9, False, 5, "", 0.75, 1, unigrams=[4, 1, 9, 2]
+        ),
+    ),
+    lambda tf: tf.random.all_candidate_sampler(TRUE, 2, 5, True),
+    lambda tf: tf.nn.compute_accidental_hits(TRUE, [4, 3, 1, 2], 2),
 )
 
 test_initializers = table(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import headrace
-from tests.api.comparing import fails, on, table
+from tests.api.comparing import eager_only, fails, on, table
 
 _numbers = np.random.default_rng(3)
 WAVES = _numbers.normal(size=(2, 24)).astype(np.float32)
@@ -18,6 +18,7 @@ test_fourier = table(
     on(CUBE)(lambda tf, x: [tf.signal.rfft(x, [8]), tf.signal.rfft2d(x, [6, 3])]),
     on(SPECTRUM)(lambda tf, x: [tf.signal.irfft(x, [13]), tf.signal.irfft2d(x, [3, 5])]),
     lambda tf: [tf.signal.fft([1.0, 2.0]), tf.signal.rfft([1, 2, 3]), tf.signal.irfft([1, 2, 3])],
+    eager_only(lambda tf: [tf.signal.fft(CUBE), tf.signal.rfft(CUBE), tf.signal.irfft(CUBE)]),
     fails(lambda tf: tf.signal.fft(tf.constant([1.0, 2.0]))),
     fails(lambda tf: tf.signal.rfft(tf.constant([1, 2]))),
     fails(lambda tf: tf.signal.irfft(tf.constant([1.0, 2.0]))),
@@ -77,6 +78,6 @@ test_spectrograms = table(
 def test_transforms_over_many_axes_match_numpy(name, norm):
     x = CUBE if name == "rfft" else np.complex128(SPECTRUM)
     for lengths, axes in [(None, None), ([3, 6], [1, 2]), (None, [-1])]:
-        ours = getattr(headrace.signal, f"{name}nd")(x, lengths, axes, norm)
+        ours = getattr(headrace.signal, f"{name}nd")(headrace.constant(x), lengths, axes, norm)
         theirs = getattr(np.fft, f"{name}n")(x, lengths, axes, norm)
         np.testing.assert_allclose(ours, theirs, atol=1e-12)

@@ -11,6 +11,7 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import invalid
 from headrace._src.core.conversion import convert
+from headrace._src.core.handlers import current_trace
 from headrace._src.core.registry import raw
 from headrace._src.core.static import dims_of, rank_of, shape_of, static_value
 from headrace._src.core.tensor import Tensor
@@ -24,6 +25,12 @@ def cast(x: Any, dtype: DType) -> Tensor:
 def number(x: Any, dtype: DType) -> Tensor:
     """Like `cast`, but a Python float is not rounded to float32 on its way."""
     return cast(convert(x, hint=dtype), dtype)
+
+
+def by_default(value: Any, dtype: DType) -> Any:
+    """An eager op of TensorFlow's whose dtype has a default gives it to a NumPy array."""
+    is_array = isinstance(value, np.ndarray) and current_trace() is None
+    return convert(value, hint=dtype) if is_array else value
 
 
 def real_dtype(dtype: DType) -> DType:

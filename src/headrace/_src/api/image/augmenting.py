@@ -4,11 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.api.idioms import require, size_at, vector
+from headrace._src.api.idioms import named, require, size_at, vector
 from headrace._src.api.image import colour
 from headrace._src.api.image.geometry import as_images
 from headrace._src.api.overrides import elementwise
 from headrace._src.api.random.seeded import uniform
+from headrace._src.api.random.seeds import seed_attrs
 from headrace._src.api.random.stateless import stateless_uniform
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
@@ -152,3 +153,53 @@ def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None
 def stateless_random_crop(value: Any, size: Any, seed: Any, name: str | None = None) -> Tensor:
     """random_crop, decided by a seed of two integers."""
     return _cropped(_stateless(seed), value, size)
+
+
+def sample_distorted_bounding_box(
+    image_size: Any,
+    bounding_boxes: Any,
+    seed: int = 0,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = None,
+    area_range: Any = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """A random window that shows enough of some box: a slice's start and size, and a box."""
+    window = raw.SampleDistortedBoundingBoxV2(
+        image_size,
+        bounding_boxes,
+        min_object_covered,
+        aspect_ratio_range=aspect_ratio_range,
+        area_range=area_range,
+        max_attempts=max_attempts,
+        use_image_if_no_bounding_boxes=use_image_if_no_bounding_boxes,
+        **(seed_attrs(seed) if seed else {}),
+    )
+    return named(raw.SampleDistortedBoundingBoxV2, window)
+
+
+def stateless_sample_distorted_bounding_box(
+    image_size: Any,
+    bounding_boxes: Any,
+    seed: Any,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = None,
+    area_range: Any = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """sample_distorted_bounding_box, decided by a seed of two integers."""
+    window = raw.StatelessSampleDistortedBoundingBox(
+        image_size,
+        bounding_boxes,
+        min_object_covered,
+        seed,
+        aspect_ratio_range=aspect_ratio_range,
+        area_range=area_range,
+        max_attempts=max_attempts,
+        use_image_if_no_bounding_boxes=use_image_if_no_bounding_boxes,
+    )
+    return named(raw.StatelessSampleDistortedBoundingBox, window)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.api.idioms import cast, known, number, require, size_at
+from headrace._src.api.idioms import by_default, cast, known, number, require, size_at
 from headrace._src.api.overrides import elementwise
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
@@ -58,8 +58,9 @@ def convert_image_dtype(
 ) -> Tensor:
     """Cast and rescale: floats run from 0 to 1, and integers up to their greatest value."""
     x, dtype = convert(image), dtypes.as_dtype(dtype)
-    if not dtype.is_floating and not dtype.is_integer:
-        raise AttributeError(f"dtype must be floating point or integer, got {dtype.name}")
+    for each in (x.dtype, dtype):
+        if not each.is_floating and not each.is_integer:
+            raise AttributeError(f"pixels must be floating point or integer, got {each.name}")
     if dtype.is_floating:
         return cast(x, dtype) * (1 / _range(x.dtype)[1]) if x.dtype.is_integer else cast(x, dtype)
     narrow = _saturated if saturate else cast
@@ -142,12 +143,12 @@ def grayscale_to_rgb(images: Any, name: str | None = None) -> Tensor:
 
 def rgb_to_hsv(images: Any, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each from 0 to 1."""
-    return raw.RGBToHSV(images)
+    return raw.RGBToHSV(by_default(images, dtypes.float32))
 
 
 def hsv_to_rgb(images: Any, name: str | None = None) -> Tensor:
     """The inverse of rgb_to_hsv."""
-    return raw.HSVToRGB(images)
+    return raw.HSVToRGB(by_default(images, dtypes.float32))
 
 
 def rgb_to_yiq(images: Any) -> Tensor:

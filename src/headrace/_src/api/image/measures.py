@@ -58,7 +58,7 @@ def _pair(first: Any, second: Any, max_val: Any) -> list[Tensor]:
     a, b = convert(first), convert(second)
     for axis in _PIXELS:
         agree = size_at(a, axis) == size_at(b, axis)
-        require(agree, "the images must have the same height, width and channels", ValueError)
+        require(agree, "the images must have the same height, width and channels")
     return [convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, a.dtype))]
 
 

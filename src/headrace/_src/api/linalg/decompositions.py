@@ -4,8 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.api.idioms import cast, complex_dtype, greatest, named, real_part, size_at
-from headrace._src.api.linalg.matrices import diag_part
+from headrace._src.api.custom_gradients import custom_gradient
+from headrace._src.api.idioms import (
+    cast,
+    complex_dtype,
+    greatest,
+    named,
+    real_part,
+    size_at,
+    widened,
+)
+from headrace._src.api.linalg.matrices import adjoint
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
@@ -68,13 +77,29 @@ def slogdet(input: Any, name: str | None = None) -> Any:
 
 
 def logdet(matrix: Any, name: str | None = None) -> Tensor:
-    """The log of the determinant of each positive definite matrix."""
-    return 2.0 * raw.Sum(raw.Log(real_part(diag_part(raw.Cholesky(matrix)))), -1)
+    """The log of the size of each determinant."""
+    return raw.LogMatrixDeterminant(matrix)[1]
+
+
+@custom_gradient
+def _exponential(x: Tensor) -> Any:
+    def gradient(grad: Tensor) -> Tensor:
+        # The exponential of [[A, E], [0, A]] has the slope at A along E as its upper right block.
+        # That is linear in E, which is scaled down so that it does not set the number of squarings.
+        a, size = adjoint(x), size_at(x, -1)
+        scale = raw.StopGradient(cast(raw.Max(abs(grad), [-2, -1], keep_dims=True) + 1, x.dtype))
+        rows = [raw.ConcatV2(pair, -1) for pair in ([a, grad / scale], [raw.ZerosLike(a), a])]
+        return _exponential(raw.ConcatV2(rows, -2))[..., :size, size:] * scale
+
+    return raw.MatrixExponential(x), gradient
 
 
 def expm(input: Any, name: str | None = None) -> Tensor:
     """The matrix exponential."""
-    return raw.MatrixExponential(input)
+    x = convert(input)
+    if not x.dtype.is_floating and not x.dtype.is_complex:
+        raise ValueError(f"the matrix must be floating point or complex, got {x.dtype.name}")
+    return cast(_exponential(widened(x)), x.dtype)
 
 
 def logm(input: Any, name: str | None = None) -> Tensor:
@@ -87,8 +112,7 @@ def sqrtm(input: Any, name: str | None = None) -> Tensor:
     return raw.MatrixSquareRoot(input)
 
 
-def _real_matrix(a: Any) -> Tensor:
-    x = convert(a, hint=None if hasattr(a, "dtype") else dtypes.float32)
+def _real_matrix(x: Tensor) -> Tensor:
     if not x.dtype.is_floating:
         raise TypeError(f"the matrix must be real floating point, got {x.dtype.name}")
     if x.ndim is not None and x.ndim < 2:
@@ -106,7 +130,7 @@ def matrix_rank(
     a: Any, tol: Any = None, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
     """How many singular values exceed `tol`."""
-    x = _real_matrix(a)
+    x = _real_matrix(convert(a, hint=dtypes.float32))
     values = svd(x, compute_uv=False)
     if tol is None:
         tol = _rounding_error(x) * raw.Max(values, -1, keep_dims=True)
@@ -115,7 +139,7 @@ def matrix_rank(
 
 def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
     """The pseudo-inverse. Singular values up to `rcond` times the greatest count as zero."""
-    x = _real_matrix(a)
+    x = _real_matrix(convert(a))
     values, left, right = svd(x)
     share = 10.0 * _rounding_error(x) if rcond is None else convert(rcond, x.dtype)
     cutoff = raw.ExpandDims(share * raw.Max(values, -1), -1)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from headrace._src.api.idioms import cast, joined
+from headrace._src.api.products import norm
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, convert_alike
 from headrace._src.core.registry import raw
@@ -48,6 +49,15 @@ def matvec(
     return raw.Squeeze(product, squeeze_dims=(-1,))
 
 
+def normalize(
+    tensor: Any, ord: Any = "euclidean", axis: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The tensor over its norm, and that norm, which keeps its axes."""
+    x = convert(tensor)
+    size = cast(norm(x, ord, axis, keepdims=True), x.dtype)
+    return x / size, size
+
+
 def trace(x: Any, name: str | None = None) -> Tensor:
     """The sum of the main diagonal of each matrix."""
     return raw.Sum(diag_part(x), -1)
@@ -66,7 +76,7 @@ def band_part(input: Any, num_lower: Any, num_upper: Any, name: str | None = Non
 def _padding(value: Any, like: Tensor) -> Tensor:
     if like.dtype is dtypes.bool_:
         return cast(value, dtypes.bool_)
-    return convert(value, hint=like.dtype)
+    return convert(value, like.dtype)
 
 
 def diag(

@@ -66,7 +66,7 @@ def lstsq(
 
 def _lu_parts(lower_upper: Any, perm: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The unit lower factor, the packed factors, and the order of the rows."""
-    packed = convert(lower_upper, hint=None if hasattr(lower_upper, "dtype") else dtypes.float32)
+    packed = convert(lower_upper, hint=dtypes.float32)
     order = cast(perm, dtypes.int32)
     if packed.ndim is not None and order.ndim not in (None, packed.ndim - 1):
         raise ValueError(f"perm must have one axis less than {packed.shape}, got {order.shape}")

@@ -1,14 +1,20 @@
-"""Functions of each element that go between layers."""
+"""Functions that go between layers."""
 
 import math
 from typing import Any
 
-from headrace._src.api.idioms import cast, number
+import numpy as np
+
+from headrace._src.api.idioms import cast, named
 from headrace._src.api.overrides import elementwise
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, convert_alike
 from headrace._src.core.registry import raw
+from headrace._src.core.static import sizes_of
 from headrace._src.core.tensor import Tensor
+
+# Rounded as TensorFlow rounds them, which shows in float64.
+_CUBIC, _ROOT_OF_HALF = np.array([0.044715, math.sqrt(0.5)], np.float32).tolist()
 
 
 @elementwise
@@ -55,8 +61,8 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
     if not x.dtype.is_floating:
         raise ValueError(f"features must be floating point, got {x.dtype.name}")
     if approximate:
-        return 0.5 * x * (1.0 + raw.Tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
-    return 0.5 * x * raw.Erfc(x * -math.sqrt(0.5))
+        return 0.5 * x * (1.0 + raw.Tanh(math.sqrt(2 / math.pi) * (x + _CUBIC * (x * x * x))))
+    return 0.5 * x * raw.Erfc(x * -_ROOT_OF_HALF)
 
 
 @elementwise
@@ -64,7 +70,7 @@ def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """x * sigmoid(beta * x)."""
     x = convert(features)
     is_plain = type(beta) in (int, float) and beta == 1
-    return x * raw.Sigmoid(x if is_plain else number(beta, x.dtype) * x)
+    return x * raw.Sigmoid(x if is_plain else cast(beta, x.dtype) * x)
 
 
 def crelu(features: Any, axis: int = -1, name: str | None = None) -> Tensor:
@@ -83,3 +89,19 @@ def bias_add(
     elif data_format is not None and not (data_format[:1] == "N" and data_format[-1] == "C"):
         raise ValueError(f"data_format must look like 'N...C' or 'NC...', got {data_format!r}")
     return raw.BiasAdd(*convert_alike(value, bias), data_format=layout)
+
+
+def isotonic_regression(inputs: Any, decreasing: bool = True, axis: int = -1) -> Any:
+    """The nearest monotonic sequences along `axis`, and the run that each element belongs to."""
+    x = convert(inputs)
+    wide = dtypes.float32 if x.dtype.size < 4 else dtypes.float64
+    dtype = x.dtype if x.dtype.is_floating else wide
+    if axis != -1:
+        order = list(range(len(sizes_of(x))))
+        order[axis], order[-1] = order[-1], order[axis]
+        swapped = isotonic_regression(raw.Transpose(x, order), decreasing)
+        return tuple(raw.Transpose(each, order) for each in swapped)
+    if decreasing:
+        return named(raw.IsotonicRegression, raw.IsotonicRegression(x, output_dtype=dtype))
+    mirrored, segments = raw.IsotonicRegression(-cast(x, dtype), output_dtype=dtype)
+    return -mirrored, segments

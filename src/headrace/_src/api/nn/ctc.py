@@ -26,13 +26,18 @@ def ctc_loss(
     name: str | None = None,
 ) -> Tensor:
     """Minus the log of the chance of each sequence of labels. `unique` is only a hint."""
+    is_empty = None
     if isinstance(labels, SparseTensor):
         if blank_index is None:
             raise ValueError("blank_index must be given with sparse labels")
         places, values = labels.indices, labels.values
     else:
         labels = convert(labels)
-        places = raw.Where(_within(label_length, size_at(labels, 1)))
+        # The op wants a label in every row, so an empty row gets one, and is corrected below.
+        lengths = cast(label_length, dtypes.int32)
+        is_empty = raw.Equal(lengths, 0)
+        labels = raw.SelectV2(is_empty[:, None], 0, raw.Pad(labels, [[0, 0], [0, 1]]))
+        places = raw.Where(_within(raw.Maximum(lengths, 1), size_at(labels, 1)))
         values = raw.GatherNd(labels, places)
     logits = convert(logits)
     scores = widened(logits if logits_time_major else raw.Transpose(logits, [1, 0, 2]))
@@ -40,9 +45,15 @@ def ctc_loss(
     blank = cast(0 if blank_index is None else blank_index, dtypes.int32) % size_at(scores, 2)
     parts = scores[:, :, :blank], scores[:, :, blank + 1 :], scores[:, :, blank : blank + 1]
     values = cast(values, dtypes.int32)
-    values = raw.SelectV2(values < blank, values, values - 1)
+    values = raw.SelectV2(values < blank, values, raw.Relu(values - 1))
     steps = cast(logit_length, dtypes.int32)
-    return cast(raw.CTCLoss(raw.ConcatV2(parts, 2), places, values, steps)[0], logits.dtype)
+    scores = raw.ConcatV2(parts, 2)
+    loss = raw.CTCLoss(scores, places, values, steps)[0]
+    if is_empty is not None:
+        blanks = raw.Transpose(raw.LogSoftmax(scores)[:, :, -1], [1, 0])
+        silence = raw.Sum(raw.SelectV2(_within(steps, size_at(scores, 0)), blanks, 0), 1)
+        loss = raw.SelectV2(is_empty, -silence, loss)
+    return cast(loss, logits.dtype)
 
 
 def ctc_greedy_decoder(
@@ -82,12 +93,12 @@ def collapse_repeated(labels: Any, seq_length: Any, name: str | None = None) -> 
     return _packed(labels, is_kept, raw.Max(counts, 0)), cast(counts, lengths.dtype)
 
 
-def ctc_unique_labels(labels: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
+def ctc_unique_labels(labels: Any, name: str | None = None) -> list[Tensor]:
     """The distinct labels of each row, padded with zeros, and each label's place among them."""
     labels = cast(labels, dtypes.int64)
     width = shape_of(labels)[1]
     matches = cast(raw.Equal(labels[:, :, None], labels[:, None, :]), dtypes.int32)
     firsts = raw.ArgMax(matches, 2, output_type=dtypes.int32)
     is_first = raw.Equal(firsts, raw.Range(0, width, 1))
-    places = raw.Cumsum(cast(is_first, dtypes.int64), 1, exclusive=True)
-    return _packed(labels, is_first, width), raw.GatherV2(places, firsts, 1, batch_dims=1)
+    places = raw.Cumsum(cast(is_first, dtypes.int32), 1, exclusive=True)
+    return [_packed(labels, is_first, width), raw.GatherV2(places, firsts, 1, batch_dims=1)]

@@ -30,7 +30,7 @@ def per_axis(value: Any, count: int, data_format: str | None, what: str) -> tupl
     if type(value) is int or value is None:
         values = (1 if value is None else value,) * count
     else:
-        is_listed = hasattr(value, "__len__") and getattr(value, "ndim", 1)
+        is_listed = hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
         values = tuple(value) if is_listed else (value,)
         values = tuple(each if type(each) is int else each.__index__() for each in values)
     if len(values) not in (1, count, count + 2):

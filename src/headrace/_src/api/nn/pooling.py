@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.api.idioms import named
+from headrace._src.api.idioms import by_default, named
 from headrace._src.api.nn.blocks import with_space_to_batch
 from headrace._src.api.nn.layouts import op_format, padding_attrs, per_axis, with_height
 from headrace._src.api.random.seeds import seed_attrs
@@ -28,11 +28,11 @@ def _pool(
         "strides": per_axis(strides, count, layout, "strides"),
         **padding_attrs(padding, count, layout),
     }
-    if 0 in attrs["ksize"] and kind == "MaxPool":
-        raise ValueError(f"ksize must be positive, got {ksize}")
     operation = getattr(raw, f"{kind}3D" if count == 3 else kind)
     if count == 1:
         return with_height(lambda tall: operation(tall, **attrs), x, layout)
+    if operation is raw.MaxPool and isinstance(input, np.ndarray):
+        x = by_default(input, dtypes.float32)
     return operation(x, **attrs)
 
 

@@ -8,7 +8,7 @@ from headrace._src.api.idioms import cast, vector
 from headrace._src.api.random import scaling
 from headrace._src.api.random.algorithms import Algorithm, algorithm_number
 from headrace._src.base import dtypes
-from headrace._src.core.conversion import convert, dtype_within
+from headrace._src.core.conversion import convert, convert_alike, dtype_within
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
@@ -41,7 +41,9 @@ def create_rng_state(seed: Any, alg: Any) -> Tensor:
 class Generator:
     """Random numbers from a state that can be read, saved and split."""
 
-    def __init__(self, copy_from: "Generator | None" = None, state: Any = None, alg: Any = None):
+    def __init__(
+        self, copy_from: "Generator | None" = None, state: Any = None, alg: Any = None
+    ) -> None:
         if copy_from is not None:
             assert state is None and alg is None, "give either copy_from, or state and alg"
             state, alg = copy_from.state.read_value(), copy_from.algorithm
@@ -105,8 +107,8 @@ class Generator:
         """Move on as if `delta` numbers were drawn, and give the state from before."""
         return raw.RngReadAndSkip(self._state_var.handle, self._alg, cast(delta, dtypes.uint64))
 
-    def _draw(self, operation: Any, shape: Any, *bounds: Tensor, **attrs: Any) -> Tensor:
-        return operation(self._state_var.handle, self._alg, vector(shape), *bounds, **attrs)
+    def _draw(self, operation: Any, shape: Any, *inputs: Tensor, **attrs: Any) -> Tensor:
+        return operation(self._state_var.handle, self._alg, vector(shape), *inputs, **attrs)
 
     def normal(
         self,
@@ -155,6 +157,18 @@ class Generator:
     ) -> Tensor:
         """Integers from the whole range of their dtype."""
         return self._draw(raw.StatefulUniformFullInt, shape, dtype=dtype)
+
+    def binomial(
+        self,
+        shape: Any,
+        counts: Any,
+        probs: Any,
+        dtype: Any = dtypes.int32,
+        name: str | None = None,
+    ) -> Tensor:
+        """How many of `counts` trials succeed. The parameters' shape must end `shape`."""
+        trials, chances = convert_alike(counts, probs)
+        return self._draw(raw.StatefulRandomBinomial, shape, trials, chances, dtype=dtype)
 
     def make_seeds(self, count: Any = 1) -> Tensor:
         """Seeds for stateless functions, one in each column."""

@@ -2,13 +2,26 @@
 
 from typing import Any
 
+import numpy as np
+
 from headrace._src.api.idioms import vector
 from headrace._src.api.random import scaling
 from headrace._src.api.random.seeds import seed_attrs
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
+from headrace._src.core.handlers import current_trace
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
+from headrace._src.opkit.philox import PHILOX
+
+
+def _draw(operation: Any, keyed: Any, shape: Any, seed: Any, *bounds: Tensor, **attrs: Any) -> Any:
+    seeds = seed_attrs(seed)
+    if seed is not None or not seeds or current_trace() is not None:
+        return operation(vector(shape), *bounds, **attrs, **seeds)
+    # This call has a stream to itself. The stateless op reads the same one, and leaves no state.
+    words = np.array([seeds["seed"], 0, seeds["seed2"]], np.uint64)
+    return keyed(vector(shape), convert(words[:1]), convert(words[1:]), PHILOX, *bounds, **attrs)
 
 
 def uniform(
@@ -22,12 +35,12 @@ def uniform(
     """Samples from minval up to, but not including, maxval, which for floats defaults to 1."""
     dtype = scaling.uniform_dtype(dtype)
     if dtype.is_floating:
-        unit = raw.RandomUniform(vector(shape), dtype=dtype, **seed_attrs(seed))
+        unit = _draw(raw.RandomUniform, raw.StatelessRandomUniformV2, shape, seed, dtype=dtype)
         return scaling.stretched(unit, minval, maxval)
     if maxval is None:
         raise ValueError(f"maxval must be given for {dtype.name}")
     low, high = convert(minval, dtype), convert(maxval, dtype)
-    return raw.RandomUniformInt(vector(shape), low, high, **seed_attrs(seed))
+    return _draw(raw.RandomUniformInt, raw.StatelessRandomUniformIntV2, shape, seed, low, high)
 
 
 def normal(
@@ -39,7 +52,9 @@ def normal(
     name: str | None = None,
 ) -> Tensor:
     """Samples of a normal distribution."""
-    standard = raw.RandomStandardNormal(vector(shape), dtype=dtype, **seed_attrs(seed))
+    standard = _draw(
+        raw.RandomStandardNormal, raw.StatelessRandomNormalV2, shape, seed, dtype=dtype
+    )
     return scaling.shifted(standard, mean, stddev)
 
 
@@ -52,7 +67,7 @@ def truncated_normal(
     name: str | None = None,
 ) -> Tensor:
     """Normal samples that lie within two standard deviations of the mean."""
-    standard = raw.TruncatedNormal(vector(shape), dtype=dtype, **seed_attrs(seed))
+    standard = _draw(raw.TruncatedNormal, raw.StatelessTruncatedNormalV2, shape, seed, dtype=dtype)
     return scaling.shifted(standard, mean, stddev)
 
 

@@ -2,6 +2,7 @@
 
 import operator
 import random
+import weakref
 from typing import Any
 
 from headrace._src.core import eager
@@ -16,20 +17,28 @@ class _Global:
     op_seeds = random.Random()  # For eager ops that have none of their own.
 
 
+# A seed that is set while a function is traced holds only until that trace ends.
+_traced: "weakref.WeakKeyDictionary[Any, int | None]" = weakref.WeakKeyDictionary()
+
+
 def set_seed(seed: Any) -> None:
     """Set the global seed, or clear it with None, and start every seeded stream afresh."""
-    _Global.seed = None if seed is None else operator.index(seed)
-    _Global.op_seeds = random.Random(_Global.seed)
+    seed = None if seed is None else operator.index(seed)
+    if (trace := current_trace()) is not None:
+        _traced[trace] = seed
+        return
+    _Global.seed, _Global.op_seeds = seed, random.Random(seed)
     eager.resources.reset_nodes()
 
 
 def get_seed(op_seed: Any) -> tuple[int, int] | tuple[None, None]:
     """The pair of seeds for an op that is given this one."""
-    first = _Global.seed
+    first, trace = _Global.seed, current_trace()
+    if trace is not None:
+        first = [first, *(seed for each, seed in _traced.items() if each.is_open)][-1]
     if op_seed is None:
         if first is None:
             return None, None
-        trace = current_trace()
         op_seed = _Global.op_seeds.randint(0, _LARGEST) if trace is None else next(trace.seeds)
     pair = (_STAND_IN if first is None else first) % _LARGEST, operator.index(op_seed) % _LARGEST
     return (0, _LARGEST) if pair == (0, 0) else pair  # To the op, two zeros mean no seed.

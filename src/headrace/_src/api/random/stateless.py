@@ -34,6 +34,8 @@ def stateless_uniform(
         return scaling.stretched(unit, minval, maxval)
     if scaling.is_full_range(minval, maxval):
         return raw.StatelessRandomUniformFullInt(sizes, pair, dtype=dtype)
+    if dtype.is_unsigned:
+        raise ValueError(f"for {dtype.name}, minval and maxval must be None")
     low, high = convert(minval, dtype), convert(maxval, dtype)
     return raw.StatelessRandomUniformInt(sizes, pair, low, high)
 
@@ -108,6 +110,22 @@ def stateless_poisson(
 ) -> Tensor:
     """Samples with the rates `lam`, whose shape must end `shape`."""
     return raw.StatelessRandomPoisson(vector(shape), _seed(seed), lam, dtype=dtype)
+
+
+def stateless_binomial(
+    shape: Any,
+    seed: Any,
+    counts: Any,
+    probs: Any,
+    output_dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """How many of `counts` trials succeed. The parameters' shape must end `shape`."""
+    chances = convert(probs, hint=dtypes.float32)
+    trials = convert(counts, hint=chances.dtype)
+    return raw.StatelessRandomBinomial(
+        vector(shape), _seed(seed), trials, chances, dtype=output_dtype
+    )
 
 
 def stateless_shuffle(

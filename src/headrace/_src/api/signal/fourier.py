@@ -4,6 +4,7 @@ from typing import Any
 
 from headrace._src.api.idioms import (
     all_axes,
+    by_default,
     cast,
     complex_dtype,
     greatest,
@@ -22,14 +23,14 @@ from headrace._src.core.tensor import Tensor
 
 
 def real_signal(value: Any) -> Tensor:
-    x = convert(value, hint=None if hasattr(value, "dtype") else dtypes.float32)
+    x = convert(value, hint=dtypes.float32)
     if x.dtype not in (dtypes.float32, dtypes.float64):
         raise ValueError(f"the signal must be float32 or float64, got {x.dtype.name}")
     return x
 
 
 def _spectrum(value: Any) -> Tensor:
-    x = convert(value, hint=None if hasattr(value, "dtype") else dtypes.complex64)
+    x = convert(value, hint=dtypes.complex64)
     if not x.dtype.is_complex:
         raise ValueError(f"the spectrum must be complex, got {x.dtype.name}")
     return x
@@ -75,12 +76,12 @@ def _to_real(operation: Any, count: int, value: Any, fft_length: Any) -> Tensor:
 
 def fft(input: Any, name: str | None = None) -> Tensor:
     """The transform over the last axis."""
-    return raw.FFT(input)
+    return raw.FFT(by_default(input, dtypes.complex64))
 
 
 def ifft(input: Any, name: str | None = None) -> Tensor:
     """The inverse transform over the last axis."""
-    return raw.IFFT(input)
+    return raw.IFFT(by_default(input, dtypes.complex64))
 
 
 def rfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
@@ -95,12 +96,12 @@ def irfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) ->
 
 def fft2d(input: Any, name: str | None = None) -> Tensor:
     """The transform over the last two axes."""
-    return raw.FFT2D(input)
+    return raw.FFT2D(by_default(input, dtypes.complex64))
 
 
 def ifft2d(input: Any, name: str | None = None) -> Tensor:
     """The inverse transform over the last two axes."""
-    return raw.IFFT2D(input)
+    return raw.IFFT2D(by_default(input, dtypes.complex64))
 
 
 def rfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
@@ -115,12 +116,12 @@ def irfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) 
 
 def fft3d(input: Any, name: str | None = None) -> Tensor:
     """The transform over the last three axes."""
-    return raw.FFT3D(input)
+    return raw.FFT3D(by_default(input, dtypes.complex64))
 
 
 def ifft3d(input: Any, name: str | None = None) -> Tensor:
     """The inverse transform over the last three axes."""
-    return raw.IFFT3D(input)
+    return raw.IFFT3D(by_default(input, dtypes.complex64))
 
 
 def rfft3d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:

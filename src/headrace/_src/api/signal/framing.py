@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace._src.api.idioms import greatest, joined, known, size_at, vector
+from headrace._src.api.idioms import greatest, joined, known, require, size_at, vector
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of, shape_of
@@ -33,6 +33,7 @@ def frame(
     """Windows that slide along `axis`, which becomes two axes. `pad_end` keeps partial ones."""
     x, axis = convert(signal), known(axis)
     length, step = count_of(frame_length, "frame_length"), count_of(frame_step, "frame_step")
+    require(step > 0, "frame_step must be positive")
     size, rank = size_at(x, axis), rank_of(x)
     if pad_end:
         frames = -(-size // step)

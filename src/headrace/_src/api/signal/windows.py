@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from headrace._src.api.idioms import cast, greatest, known, number
+from headrace._src.api.idioms import cast, greatest, known
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
@@ -51,7 +51,7 @@ def kaiser_window(
 ) -> Tensor:
     """A Bessel taper, which a greater `beta` makes narrower."""
     length, places = _places(window_length, dtype)
-    half, beta = cast(greatest(length - 1, 1), places.dtype) / 2, number(beta, places.dtype)
+    half, beta = cast(greatest(length - 1, 1), places.dtype) / 2, cast(beta, places.dtype)
     inner = beta * raw.Sqrt(raw.Relu(1 - raw.Square((places - half) / half)))
     return _one_if_alone(raw.Exp(inner - beta) * raw.BesselI0e(inner) / raw.BesselI0e(beta), length)
 
