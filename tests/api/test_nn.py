@@ -105,7 +105,7 @@ test_embeddings = table(
     eager_only(lambda tf: tf.nn.embedding_lookup(tf.Variable(TABLE), 2)),
     eager_only(lambda tf: tf.nn.embedding_lookup(TABLE, tf.ragged.constant([[1, 2], [], [0]]))),
     fails(lambda tf: tf.nn.embedding_lookup(TABLE, [7])),
-    fails(lambda tf: tf.nn.embedding_lookup([[1.0, 2.0], [3.0, 4.0]], [0, 1])),
+    lambda tf: tf.nn.embedding_lookup([[1.0, 2.0], [3.0, 4.0]], [0, 3]),
     lambda tf: tf.nn.embedding_lookup_sparse(TABLE, tf.SparseTensor(*IDS), None),
     lambda tf: [
         tf.nn.embedding_lookup_sparse(TABLE, tf.SparseTensor(*IDS), weights, combiner, 1.5)

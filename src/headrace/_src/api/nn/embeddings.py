@@ -4,7 +4,6 @@ from typing import Any
 
 from headrace._src.api.idioms import cast, joined, size_at
 from headrace._src.base import dtypes
-from headrace._src.base.errors import invalid
 from headrace._src.core.conversion import convert, convert_alike
 from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of, shape_of
@@ -16,8 +15,6 @@ def _shards(params: Any) -> list[Any]:
     if params is None or (isinstance(params, list | tuple) and not params):
         raise ValueError("params must hold at least one tensor")
     shards = params if isinstance(params, list) else [params]
-    if len(shards) > 1 and isinstance(shards[0], list | tuple):
-        raise invalid("a list of params is taken as shards; make a table with tf.constant first")
     return shards if any(isinstance(x, Variable) for x in shards) else convert_alike(*shards)
 
 
