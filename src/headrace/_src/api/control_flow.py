@@ -142,11 +142,10 @@ def _as_state(value: Any, count: int) -> Sequence[Any]:
 
 
 def _eager_loop(test: Any, step: Any, loop_vars: Any, limit: Tensor | None) -> Any:
-    state, steps, is_bare = loop_vars, 0, False
+    state, steps = loop_vars, 0
     while (limit is None or steps < int(limit)) and test(*state):
         result, steps = step(*state), steps + 1
-        is_bare = not isinstance(result, list | tuple) and limit is None
         state = _as_state(result, len(loop_vars))
+        state = state if state is result or isinstance(loop_vars, list) else tuple(state)
         nest.assert_same_structure(list(loop_vars), list(state), check_types=False)
-    final = nest.map_structure(lambda x: x if isinstance(x, Composite) else convert(x), state)
-    return final[0] if is_bare else final
+    return nest.map_structure(lambda x: x if isinstance(x, Composite) else convert(x), state)

@@ -67,7 +67,7 @@ def custom_gradient(f: Any = None) -> Any:
             found = nest.flatten(found)
             if len(found) != len(inputs) or len(more) != len(variables):
                 raise ValueError(
-                    f"the gradient function must give {len(inputs)} gradients for the arguments and "
+                    f"the gradient function must give {len(inputs)} gradients for arguments and "
                     f"{len(variables)} for variables, got {len(found)} and {len(more)}"
                 )
             return list(map(_as_gradient, [*found, *more], [*inputs, *variables]))

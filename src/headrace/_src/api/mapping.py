@@ -55,7 +55,7 @@ def _length(value: Any) -> Any:
 
 
 def _mapped(rows: _Rows, wanted: Sequence[Any] | None) -> tuple[list[Any], Any]:
-    """The stacked results, flat, and their layout. `wanted` has the spec of each, if it is known."""
+    """The stacked results, flat, and their layout. `wanted` has their specs, if known."""
     layouts = []
 
     def results(index: Any) -> list[Any]:
@@ -154,7 +154,7 @@ def map_fn(
     name: str | None = None,
     fn_output_signature: Any = None,
 ) -> Any:
-    """`fn` of each row, stacked. It gives what the rows are, unless the signature says otherwise."""
+    """`fn` of each row, stacked. Without a signature, it must give what the rows are."""
     rows = _Rows(fn, elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
@@ -213,7 +213,7 @@ def scan(
     reverse: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Each value that `fn(accumulator, row)` takes, stacked. It starts from the first row if need be."""
+    """Each value that `fn(accumulator, row)` takes, stacked. By default it starts as a row."""
     total, arrays = _accumulate(_Rows(fn, elems), initializer, reverse, keeps=True)
     return _cut(nest.pack_sequence_as(total, [array.stack() for array in arrays]), back_prop)
 

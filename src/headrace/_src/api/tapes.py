@@ -165,7 +165,7 @@ class GradientTape:
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
-        """For each source, the derivative of every element of the target by every one of its own."""
+        """For each source, the derivative of each element of the target by each of its own."""
         fills, target = wants_zeros(unconnected_gradients), self._target(target)
         leaves, layout = split(sources)
         with self._used() as tape:

@@ -1,4 +1,4 @@
-"""Splits a function into a forward one that also returns what its gradient needs, and a backward."""
+"""Splits a function in two: one that also returns what its gradient needs, and that gradient."""
 
 import weakref
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Records ops on watched tensors, and walks the record backwards. It serves eager and traced code."""
+"""Records ops on watched tensors, eager or traced, and walks the record backwards."""
 
 import functools
 from collections.abc import Sequence

@@ -29,9 +29,8 @@ def flat_operands(signature: Signature, inputs: Sequence[Any], given: dict[str, 
         groups.append((argument, members))
         if argument.count:
             given.setdefault(argument.count, len(members))
-        if isinstance(argument.type, str) and argument.type not in chosen:
-            if (found := dtype_within(members)) is not None:
-                chosen[argument.type] = found
+        if argument.type not in chosen and (found := dtype_within(members)):
+            chosen[argument.type] = found
     flat = []
     for argument, members in groups:
         if argument.is_list and not argument.count:

@@ -17,7 +17,7 @@ _HANDLES = (dtypes.resource, dtypes.variant)
 
 
 class Like:
-    """A tensor's dtype and shape, without its elements. The functions here take one for a tensor."""
+    """A tensor's dtype and shape without its elements. The functions here take it for a tensor."""
 
     __slots__ = ("_dims", "_tensor", "dtype")
 

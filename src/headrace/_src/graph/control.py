@@ -36,7 +36,7 @@ def _captures(bodies: Sequence[Body]) -> list[Tensor]:
 
 
 def branch(selector: Tensor, bodies: Sequence[Body], is_case: bool = False) -> list[Tensor]:
-    """The results of the first body if `selector` is true, else the second; or of a numbered one."""
+    """The results of the first body if `selector` is true, else the second; or by number."""
     captures = _captures(bodies)
     functions = [body.trace.finish(body.results, captures) for body in bodies]
     kinds = [tensor.dtype for tensor in bodies[0].results]

@@ -29,7 +29,7 @@ def replay(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
 
 
 class Closure:
-    """A gradient written by a user, which refers to the tensors of the trace that it was made in."""
+    """A gradient that a user wrote. It refers to tensors of the trace that it was made in."""
 
     def __init__(self, rule: Callable[[list[Any]], list[Any]]) -> None:
         self.rule = rule

@@ -44,6 +44,8 @@ def if_statement(
                 place.set(value)
     merged = []
     for place, *values in zip(places, *sides, strict=True):
+        if not place.is_kept:
+            continue
         given = [value for value in values if value is not UNUSED]
         if all(value is given[0] for value in given) and not (
             given and _is_inner(given[0], values)
@@ -76,6 +78,7 @@ def _outcome(places: list[Place]) -> list[Any]:
     """Each place's value at the end of a branch. After a jump, nothing reads what is unset."""
     values = [place.get() for place in places]
     has_jumped = any(
-        is_flag(x.name) and value is True for x, value in zip(places, values, strict=True)
+        is_flag(x.name) and x.is_kept and value is True
+        for x, value in zip(places, values, strict=True)
     )
     return [UNUSED if has_jumped and value is UNSET else value for value in values]

@@ -1,4 +1,4 @@
-"""Gives, for a Python function, one that does the same and also takes traced tensors as conditions."""
+"""For a Python function, one that does the same and also takes traced tensors as conditions."""
 
 import ast
 import copy
@@ -23,7 +23,7 @@ _codes: "weakref.WeakKeyDictionary[types.CodeType, dict[str, Any]]" = weakref.We
 
 
 def converted(target: Any) -> Any:
-    """Calls that the result makes are converted in turn. What cannot be converted stays as it is."""
+    """What the result calls is converted in turn. What cannot be converted stays as it is."""
     if isinstance(target, type):
         return target
     if isinstance(target, types.FunctionType):

@@ -15,6 +15,10 @@ def is_flag(name: str) -> bool:
     return name.startswith((RETURNED, "__stop_", "__skip_"))
 
 
+def flags_of(loop_number: int | None) -> tuple[str, str]:
+    return f"__skip_{loop_number}__", f"__stop_{loop_number}__"
+
+
 def in_scope(node: ast.AST) -> Iterator[ast.AST]:
     """The nodes below this one, without those inside other functions and classes."""
     for child in ast.iter_child_nodes(node):
@@ -114,7 +118,7 @@ class _Lowering:
         return [node], may_jump
 
     def _loop(self, node: Any, loops: list[int]) -> tuple[list[ast.stmt], bool]:
-        number = next(_numbers)
+        number = node.number = next(_numbers)
         body = ast.Module(node.body, [])
         returns = self._lowers_returns and any(isinstance(x, ast.Return) for x in in_scope(body))
         node.body, may_jump = self.block(node.body, [*loops, number])

@@ -173,7 +173,7 @@ def _as_tensor(value: Any) -> Any:
 
 
 def _is_carried(place: Place, value: Any) -> bool:
-    if value is UNSET or value is None or value is UNUSED:
+    if not place.is_kept or value is UNSET or value is None or value is UNUSED:
         return False
     if place.is_needed or is_flag(place.name):
         return place.is_needed

@@ -1,6 +1,7 @@
 """Finds the syntax tree of a function."""
 
 import ast
+import dis
 import functools
 import linecache
 import types
@@ -23,7 +24,8 @@ def find(function: types.FunctionType) -> Found | None:
         return None
     tree, compiled = parsed
     is_rewritten = any(name.startswith("@py") for name in code.co_names)  # pytest's assertions.
-    if not is_rewritten and _outline(code) not in compiled:
+    namesakes = (each for each in compiled if each.co_firstlineno == code.co_firstlineno)
+    if not is_rewritten and _outline(code) not in map(_outline, namesakes):
         return None
     spans = [span for span in code.co_positions() if None not in span and span[2:] != (0, 0)]
     matches = [found for found in _definitions(tree, None) if _is_match(found[0], code, spans)]
@@ -38,7 +40,7 @@ def _parsed(text: str) -> tuple[ast.Module, list[Any]] | None:
         compiled = compile(tree, "<source>", "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError):
         return None
-    return tree, list(map(_outline, nested_code(compiled)))
+    return tree, list(nested_code(compiled))
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -49,8 +51,10 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _outline(code: types.CodeType) -> Any:
+    """Not the bytecode itself, which depends on what else a notebook compiled with it."""
     constants = [each for each in code.co_consts if not isinstance(each, types.CodeType)]
-    return code.co_name, code.co_firstlineno, code.co_names, code.co_varnames, constants
+    operators = [each.argrepr for each in dis.get_instructions(code) if each.opname.endswith("_OP")]
+    return code.co_name, code.co_names, code.co_varnames, constants, operators
 
 
 def _definitions(node: ast.AST, class_name: str | None) -> Iterator[Found]:

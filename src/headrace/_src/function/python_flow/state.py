@@ -1,15 +1,17 @@
-"""The names, attributes and items that a statement assigns, to be read and set while it is traced."""
+"""The names, attributes and items that a statement assigns: tracing reads and sets them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.function.python_flow.jumps import RESULT
 
+Names = Sequence[str]
 UNSET: Any = object()
 
 
 class Place:
-    """is_needed: it is read later, so it is an error if it cannot be carried.
+    """is_kept: it may be read later. Any other is only put back after a branch is traced.
+    is_needed: it is read later, so it is an error if it cannot be carried.
     is_fresh: each step of the loop assigns it before reading it.
     """
 
@@ -18,7 +20,7 @@ class Place:
     ) -> None:
         self.name = name
         self._owner, self._key, self._is_attribute = owner, key, is_attribute
-        self.is_needed = self.is_fresh = False
+        self.is_kept, self.is_needed, self.is_fresh = True, False, False
 
     @property
     def label(self) -> str:
@@ -45,9 +47,9 @@ class State:
     """`holder` is a function that does nothing but close over the names."""
 
     def __init__(
-        self, holder: Any, needed: Sequence[str], fresh: Sequence[str], members: Sequence[Any]
+        self, holder: Any, kept: Names, needed: Names, fresh: Names, members: Sequence[Any]
     ) -> None:
-        self._parts = holder, needed, fresh, members
+        self._parts = holder, kept, needed, fresh, members
 
     @property
     def location(self) -> str:
@@ -55,15 +57,22 @@ class State:
         return f'File "{code.co_filename}", line {code.co_firstlineno}'
 
     def places(self) -> list[Place]:
-        holder, needed, fresh, members = self._parts
+        holder, kept, needed, fresh, members = self._parts
         places = []
         for name, cell in zip(holder.__code__.co_freevars, holder.__closure__ or (), strict=True):
             places.append(Place(name, lambda cell=cell: cell, lambda: "cell_contents", True))  # type: ignore[misc]
-            places[-1].is_needed, places[-1].is_fresh = name in needed, name in fresh
+            written = _unmangled(name, kept)
+            places[-1].is_kept = written in kept
+            places[-1].is_needed, places[-1].is_fresh = written in needed, written in fresh
         for member in members:
             places.append(Place(*member))
             places[-1].is_needed = places[-1].get() is not UNSET
         return places
+
+
+def _unmangled(name: str, written: Names) -> str:
+    private = (each for each in written if each.startswith("__") and name.endswith(each))
+    return name if name in written else next(private, name)
 
 
 def globals_of(function: Any) -> dict[str, Any]:

@@ -9,7 +9,13 @@ import itertools
 from typing import Any
 
 from headrace._src.function.python_flow import liveness
-from headrace._src.function.python_flow.jumps import in_scope, is_flag, parsed, without_jumps
+from headrace._src.function.python_flow.jumps import (
+    flags_of,
+    in_scope,
+    is_flag,
+    parsed,
+    without_jumps,
+)
 
 _FRAME_READERS = ("locals", "vars", "eval", "exec")
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
@@ -89,11 +95,14 @@ class _Transformer(ast.NodeTransformer):
         return function
 
     def _state(self, node: Any, parts: list[Any]) -> str:
-        """The text of a call that makes the State: all that the parts change, and that matters."""
+        """The text of a call that makes the State: all that the parts change."""
         changed = liveness.assigned(parts)
         needed = changed & node.live_after - self.globals
-        possible = {x for x in changed if x in self._watched or is_flag(x)} - self.globals
-        names = sorted(needed | possible)
+        loops = (getattr(x, "number", None) for x in in_scope(ast.Module(parts, [])))
+        inner_flags = {flag for number in loops for flag in flags_of(number)}
+        flags = set(filter(is_flag, changed)) - inner_flags
+        kept = sorted(needed | flags | changed & self._watched)
+        names = sorted(changed - self.globals)
         members = [
             f"({name!r}, lambda: __flow__.globals_of(lambda: 0), lambda: {name!r}, False)"
             for name in sorted(changed & self.globals)
@@ -102,10 +111,10 @@ class _Transformer(ast.NodeTransformer):
             is_member = isinstance(part, ast.Attribute | ast.Subscript)
             if is_member and isinstance(part.ctx, ast.Store) and _is_fixed(part, changed):  # type: ignore[attr-defined]
                 members.append(_member(part))
-        fresh = sorted(set(names) - getattr(node, "live_in_step", set(names)))
+        fresh = sorted(needed - getattr(node, "live_in_step", needed))
         cells = f"lambda: [{', '.join(names)}]"
         listed = ", ".join(dict.fromkeys(members))
-        return f"__flow__.State({cells}, {sorted(needed)}, {fresh}, [{listed}])"
+        return f"__flow__.State({cells}, {kept}, {sorted(needed)}, {fresh}, [{listed}])"
 
     def visit_If(self, node: ast.If) -> Any:
         state = self._state(node, node.body + node.orelse)
@@ -208,7 +217,10 @@ def _is_fixed(member: Any, changed: set[str]) -> bool:
 
 def _member(node: Any) -> str:
     is_attribute = isinstance(node, ast.Attribute)
-    key = repr(node.attr) if is_attribute else ast.unparse(node.slice)
+    if is_attribute:  # The compiler is asked for the name, since it mangles private ones.
+        key = f"(lambda _: _.{node.attr}).__code__.co_names[0]"
+    else:
+        key = ast.unparse(node.slice)
     return (
         f"({ast.unparse(node)!r}, lambda: {ast.unparse(node.value)}, lambda: {key}, {is_attribute})"
     )
