@@ -100,7 +100,7 @@ test_rows = table(
         ]
     ),
     eager_only(
-        lambda tf: [[1, 2][tf.constant(1)], tf.ones([2]) == tf.ones([3]), tf.ones([]) == None]
+        lambda tf: [[1, 2][tf.constant(1)], tf.ones([2]) == tf.ones([3]), tf.ones([]) in [None]]
     ),
     eager_only(lambda tf: [np.sum(tf.ones([2])), np.sqrt(tf.ones([2]))]),
     eager_only(updates),

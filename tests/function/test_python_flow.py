@@ -243,6 +243,7 @@ def _changes_shape(x):
 def _may_return_nothing(x):
     if x > 0:
         return x
+    return None
 
 
 def _vector_condition(x):

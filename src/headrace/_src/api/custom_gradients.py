@@ -85,7 +85,8 @@ def recompute_grad(f: Callable[..., Any]) -> Any:
     def decorated(*args: Any, **kwargs: Any) -> Any:
         leaves, layout = split((args, kwargs))
         leaves = [convert(x) if isinstance(x, Variable) else x for x in leaves]
-        result, variables = _watching(f, *join(layout, leaves), hides=True)
+        args, kwargs = join(layout, leaves)
+        result, variables = _watching(f, args, kwargs, hides=True)
         inputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         results, result_layout = split(result)
 

@@ -21,7 +21,7 @@ def _stacked(
     if current_trace() is None and int(count):
         columns = zip(*(row(index) for index in range(int(count))), strict=True)
         return [None if each[0] is None else raw.Pack(list(map(dense, each))) for each in columns]
-    is_connected = []
+    is_connected: list[bool] = []
 
     def step(index: Tensor, *lists: Tensor) -> list[Tensor]:
         found = row(index)

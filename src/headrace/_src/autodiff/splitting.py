@@ -47,14 +47,14 @@ class Split:
         positions = {tensor._identity: index for index, tensor in enumerate(inputs)}
         saved: list[Tensor] = []
         self._origins: list[tuple[str, Any]] = []
-        for tensor in captures:
-            if tensor._identity in positions:
-                self._origins.append(("input", positions[tensor._identity]))
-            elif isinstance(tensor, SymbolicTensor) and tensor.trace is forward:
+        for held in captures:
+            if held._identity in positions:
+                self._origins.append(("input", positions[held._identity]))
+            elif isinstance(held, SymbolicTensor) and held.trace is forward:
                 self._origins.append(("saved", len(saved)))
-                saved.append(tensor)
+                saved.append(held)
             else:
-                self._origins.append(("outside", tensor))
+                self._origins.append(("outside", held))
         self.needed_inputs = [index for kind, index in self._origins if kind == "input"]
         self.saved_dtypes = [tensor.dtype for tensor in saved]
         self.forward = forward.finish([*outputs, *saved], ())

@@ -239,7 +239,7 @@ class Op:
         return flat_operands(self.signature, inputs, given)
 
     def _convert(self, handler: Any, inputs: Any, given: dict[str, Any]) -> list[Any]:
-        """Flat IR values for `inputs`, in a pass. Adds the type and length attributes that they imply."""
+        """Flat IR values for `inputs`, in a pass. Adds the attributes that they imply."""
         groups = [
             (argument, list(entry) if argument.is_list else [entry])
             for argument, entry in zip(self.signature.inputs, inputs, strict=True)

@@ -103,9 +103,11 @@ def typed_attrs(signature: Signature, flat: Sequence[Any], given: dict[str, Any]
         for dtype, tensor in zip(wanted, tensors, strict=False):
             if argument.is_reference:
                 raise invalid("an op that takes a TF1 reference runs only in a loaded graph")
-            if isinstance(argument.type, str):
-                dtype = dtype or attrs.setdefault(argument.type, tensor.dtype)
-            if tensor.dtype is not (dtype := dtype or argument.type):
+            kind = argument.type
+            dtype = dtype or (
+                attrs.setdefault(kind, tensor.dtype) if isinstance(kind, str) else kind
+            )
+            if tensor.dtype is not dtype:
                 raise invalid(f"{argument.name} must be {dtype.name}, got {tensor.dtype.name}")
     return attrs
 

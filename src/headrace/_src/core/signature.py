@@ -56,7 +56,8 @@ class Argument(NamedTuple):
 
     name: str
     type: DType | str  # A fixed dtype, or the attribute that holds the dtype or dtypes.
-    count: str | None  # The attribute that holds the length of a list with one dtype.
+    # The attribute that holds the length of a list with one dtype.
+    count: str | None  # type: ignore[assignment]
     is_list: bool
     is_reference: bool  # A TF1 reference. It travels as a resource handle.
 

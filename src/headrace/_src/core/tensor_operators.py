@@ -93,7 +93,7 @@ class TensorOperators:
     __xor__, __rxor__ = _both_ways(_exclusive_or)
     __lt__, __le__ = _named("Less"), _named("LessEqual")
     __gt__, __ge__ = _named("Greater"), _named("GreaterEqual")
-    __eq__, __ne__ = _equality("Equal"), _equality("NotEqual")  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("Equal"), _equality("NotEqual")
     __getitem__ = subscript
 
     def __hash__(self) -> int:

@@ -18,7 +18,7 @@ class Held:
     """A Python value that a trace was made for. Objects are held weakly where they can be."""
 
     def __init__(self, value: Any) -> None:
-        self._kind = type(value)
+        self._kind: Any = type(value)
         # By its text, so that NaN equals itself and -0.0 is not 0.0.
         self._plain = repr(value) if isinstance(value, float | complex) else None
         self._is_by_identity = isinstance(value, Variable) or self._kind.__eq__ is object.__eq__

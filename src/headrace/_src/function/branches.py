@@ -20,7 +20,7 @@ class Unused:
     """Stands for a result that nothing will read. It takes the form of another branch's."""
 
 
-UNUSED = Unused()
+UNUSED: Any = Unused()
 
 
 def as_predicate(value: Any, what: str = "the condition") -> Tensor:
@@ -84,7 +84,8 @@ class Branches:
             return []
         if any(leaf is None for leaf in given):
             raise ValueError("one branch gives None where another gives a value")
-        hint, column = dtype_within(given), []
+        hint = dtype_within(given)
+        column: list[Any] = []
         for trace, leaf in zip(self._traces, leaves, strict=True):
             with trace.active():
                 column.append(leaf if leaf is UNUSED else convert(leaf, hint=hint))

@@ -52,7 +52,7 @@ def _specialised(
     """
     inner = Rewriter(outer.rules, outer.expands)
     inner.prefix = outer.prefix
-    arguments = []
+    arguments: list[Value] = []
     for value, fixed in zip(inputs, is_fixed, strict=True):
         if fixed and value.node and _can_sink(value):
             inner.name = value.node.name

@@ -66,8 +66,8 @@ def rewrite(
     arguments = []
     for spec in specs or function.parameters:
         parameter = rewriter.parameter(Spec(spec.dtype, spec.shape))
-        is_known = spec.constant is not None
-        arguments.append(rewriter.constant(spec.constant, spec.dtype) if is_known else parameter)
+        known = spec.constant
+        arguments.append(parameter if known is None else rewriter.constant(known, spec.dtype))
     return rewriter.finished(function, arguments)
 
 

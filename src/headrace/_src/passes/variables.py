@@ -26,7 +26,8 @@ def read_only_shapes(function: Function, resources: Resources) -> dict[VariableS
     """The shape of each variable that has a value, and whose handle goes to reads alone."""
     if any(value.dtype is dtypes.resource for value in function.parameters):
         return {}  # A handle from outside may be to any variable.
-    read, escaped = set(), {variable_behind(value, resources) for value in function.results}
+    read: set[VariableState | None] = set()
+    escaped = {variable_behind(value, resources) for value in function.results}
     for node in function.walk():
         found = {variable_behind(value, resources) for value in node.inputs}
         (read if node.op.name in _READS else escaped).update(found)

@@ -269,7 +269,7 @@ class Variable(TensorOperators):
         _in_place, ["+", "-", "*", "/", "**"]
     )
 
-    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Any:
         def assign(val: Any, name: str | None = None) -> "Variable":
             bounds, masks = slice_arguments(key)
             raw.ResourceStridedSliceAssign(

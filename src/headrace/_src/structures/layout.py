@@ -1,7 +1,7 @@
 """Takes nested lists, tuples and dicts apart into leaves and a hashable layout, and back."""
 
 import collections
-from collections.abc import Iterator, Mapping, MappingView, Sequence
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, TypeAlias
 
 from headrace._src.core.composite import Composite, TypeSpec
@@ -41,7 +41,7 @@ def opened(value: Any, expand: bool = False) -> tuple[Any, Any, Sequence[Any]] |
             raise TypeError(f"the keys of a dict must be sortable, got {list(value)}") from None
         aside = Aside(tuple(value), getattr(value, "default_factory", None))
         return kind, (keys, aside), [value[key] for key in keys]
-    if isinstance(value, range | MappingView):
+    if isinstance(value, range | KeysView | ValuesView | ItemsView):
         return list, None, list(value)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray | memoryview):
         return kind, None, list(value)

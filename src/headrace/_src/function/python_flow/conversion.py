@@ -118,7 +118,7 @@ def _converted_code(function: types.FunctionType) -> types.CodeType | None:
         is_global = found.class_name not in code.co_freevars
         text = f"global {found.class_name}\n" * is_global + f"class {found.class_name}: pass"
         outer.body = parsed(text, definition)
-        outer.body[-1].body = [inner]  # type: ignore[attr-defined]
+        outer.body[-1].body = [inner]
     module = ast.fix_missing_locations(ast.Module([outer], []))
     compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
     changed = next(each for each in source.nested_code(compiled) if each.co_name == _NAME)

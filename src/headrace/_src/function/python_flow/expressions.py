@@ -83,7 +83,7 @@ def _extreme(plain: Any, pairwise: str, reduction: str) -> Any:
             return plain(*args, **kwargs)
         if len(args) == 1 and args[0].shape.rank == 1:
             return getattr(raw, reduction)(args[0], 0)
-        if len(args) == 1 or any(x.shape.rank != 0 for x in args if isinstance(x, TensorOperators)):
+        if len(args) == 1 or any(x._dims != () for x in args if isinstance(x, TensorOperators)):
             raise ValueError(f"{plain.__name__}() takes one traced vector, or several scalars")
         return functools.reduce(getattr(raw, pairwise), args)
 

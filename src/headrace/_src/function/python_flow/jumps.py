@@ -101,7 +101,7 @@ class _Lowering:
                 return parsed(f"__skip_{loops[-1]}__ = True", node), True
             case ast.For() | ast.While():
                 return self._loop(node, loops)
-            case _ if isinstance(node, _SCOPES):
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 return [node], False
         may_jump = False
         for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):

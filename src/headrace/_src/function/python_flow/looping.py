@@ -56,7 +56,7 @@ def while_statement(test: Deferred, body: Callable[[], None], state: State, stop
 def for_statement(body: Callable[[Any], None], state: State, stop: Deferred, items: Any) -> None:
     is_ragged = isinstance(items, Composite) and hasattr(items, "nrows")
     if current_trace() is not None and (is_ragged or isinstance(items, TensorOperators)):
-        rows = items if is_ragged else convert(items)
+        rows: Any = items if is_ragged else convert(items)
         with located(state):
             if rows.shape.rank == 0:
                 raise TypeError("a `for` cannot go through a scalar")

@@ -68,9 +68,9 @@ def _definitions(node: ast.AST, class_name: str | None) -> Iterator[Found]:
 
 def _is_match(node: Definition, code: types.CodeType, spans: list[Any]) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = min(each.lineno for each in (node, *node.decorator_list))
+        first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
         return node.name == code.co_name and first == code.co_firstlineno
     start, end = (node.body.lineno, node.body.col_offset), (node.end_lineno, node.end_col_offset)
-    is_inside = all(start <= (a, c) and (b, d) <= end for a, b, c, d in spans)  # type: ignore[operator]
+    is_inside = all(start <= (a, c) and (b, d) <= end for a, b, c, d in spans)
     is_here = code.co_name == "<lambda>" and node.lineno == code.co_firstlineno
     return is_here and bool(spans) and is_inside
