@@ -9,6 +9,7 @@ from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.op import Op, with_attrs
 from headrace._src.core.signature import nest
 from headrace._src.core.static import filled_like
+from headrace._src.core.tensor import Tensor
 
 # From a gradient or None for each output, and whether each input needs one, to those gradients.
 Backward: TypeAlias = Callable[[list[Any], list[bool]], Sequence[Any]]
@@ -50,33 +51,29 @@ def backward_of(
             "stop_gradient, or register the op as not differentiable."
         )
     signature, count = op.signature, len(inputs)
-    places: Sequence[Any] = range(count)
+    plans = getattr(attrs, "plans", {})
+    key = id(op.gradient_rules), *watched
+    if key not in plans:
+        plans[key] = op.gradient_rules, _plan(op, attrs, watched)  # The rules keep their id taken.
+    plan = plans[key][1]
     if op.has_list_input:
-        places = nest(signature.inputs, attrs, places)
         inputs = nest(signature.inputs, attrs, inputs)
     if not op.has_one_output:
         outputs = nest(signature.outputs, attrs, outputs)
     arguments = [*inputs, *outputs]
-    kept = []
-    for rule in op.gradient_rules:
-        targets = [places[target] for target in rule.targets]
-        flat = _flat(targets) if op.has_list_input else targets
-        for position in flat:
-            if watched[position]:
-                kept.append((rule, targets, flat, rule.kept(arguments)))
-                break
+    kept = [step[0].kept(arguments) for step in plan]
 
     def backward(gradients: list[Any], needed: list[bool]) -> Sequence[Any]:
         if not op.has_one_output:
             gradients = nest(signature.outputs, attrs, gradients)
         results: list[Any] = [None] * count
-        for rule, targets, flat, held in kept:
+        for (rule, targets, flat, keywords), held in zip(plan, kept, strict=False):
             if not any(map(needed.__getitem__, flat)):
                 continue
             values = held.copy()
             for slot, output in rule.gradient_slots:
-                values[slot] = _filled(gradients[output], held[slot], rule)
-            keywords = with_attrs(rule.function, attrs) if rule.takes_attrs else {}
+                given = gradients[output]
+                values[slot] = given if type(given) is Tensor else _filled(given, held[slot], rule)
             found = rule.function(*values, **keywords)
             for target, entry in zip(
                 targets, (found,) if len(targets) == 1 else found, strict=True
@@ -88,6 +85,18 @@ def backward_of(
         return results
 
     return backward
+
+
+def _plan(op: Op, attrs: Any, watched: list[bool]) -> list[tuple[Any, ...]]:
+    """Each rule for a watched input, with its inputs' places, nested and flat, and attributes."""
+    places = nest(op.signature.inputs, attrs, range(len(watched)))
+    plan = []
+    for rule in op.gradient_rules or ():
+        targets = [places[target] for target in rule.targets]
+        if any(watched[position] for position in _flat(targets)):
+            keywords = with_attrs(rule.function, attrs) if rule.takes_attrs else {}
+            plan.append((rule, targets, _flat(targets), keywords))
+    return plan
 
 
 def _flat(places: list[Any]) -> list[int]:

@@ -13,7 +13,7 @@ from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
 from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
-from headrace._src.graph.tracing import is_differentiable
+from headrace._src.graph.tracing import DIFFERENTIABLE, is_differentiable
 
 
 class Link(Handler):
@@ -77,8 +77,7 @@ class Tape(Link):
     def record(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Backward
     ) -> None:
-        for tensor in outputs:
-            self.watch(tensor)
+        self._known.update([x._identity for x in outputs if x._dtype._kind in DIFFERENTIABLE])
         sides = [x._identity for x in inputs], [x._identity for x in outputs]
         self._entries.append((*sides, backward))
 

@@ -11,8 +11,10 @@ from headrace._src.core.handlers import current, current_trace
 from headrace._src.core.operands import flat_operands, typed_attrs
 from headrace._src.core.signature import nest
 from headrace._src.core.tensor import Tensor
-from headrace._src.core.tensor_operators import is_composite
+from headrace._src.core.tensor_operators import TensorOperators, is_composite
 
+_INTEGER = {int}
+_constants: dict[Any, list[Tensor | None]] = {}
 _scalars: dict[Any, Tensor] = {}
 
 
@@ -23,7 +25,7 @@ def call(op: Any, inputs: Sequence[Any], given: dict[str, Any], handler: Any) ->
     else:
         for each in inputs:
             if not isinstance(each, Tensor):
-                flat = flat_operands(op.signature, inputs, given)
+                flat = _with_constants(op, inputs, given)
                 break
     attrs = resolved(op, flat, given)
     outputs = eager.run(op, flat, attrs) if handler is None else handler.apply(op, flat, attrs)
@@ -31,6 +33,29 @@ def call(op: Any, inputs: Sequence[Any], given: dict[str, Any], handler: Any) ->
         return outputs[0]
     results = nest(op.signature.outputs, attrs, outputs)
     return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def _with_constants(op: Any, inputs: Sequence[Any], given: dict[str, Any]) -> list[Any]:
+    """Axes and shapes are mostly the same few integers, so their tensors are remembered."""
+    key: list[Any] = [op]
+    for each in inputs:
+        kind = type(each)
+        if kind is Tensor:
+            key.append(each._dtype._name)
+        elif kind is int:
+            key.append(each)
+        elif kind in (tuple, list) and len(each) <= 8 and _INTEGER.issuperset(map(type, each)):
+            key.append(tuple(each))
+        else:
+            return flat_operands(op.signature, inputs, given)
+    if current_trace() is not None or not op.type_attributes.isdisjoint(given):
+        return flat_operands(op.signature, inputs, given)
+    if (known := _constants.get(frozen := tuple(key))) is None:
+        if len(_constants) >= MOST_REMEMBERED:
+            _constants.clear()
+        pairs = zip(inputs, flat_operands(op.signature, inputs, given), strict=True)
+        known = _constants[frozen] = [None if x is made else made for x, made in pairs]
+    return [x if made is None else made for x, made in zip(inputs, known, strict=False)]
 
 
 def resolved(op: Any, flat: Sequence[Tensor], given: dict[str, Any]) -> Attrs:
@@ -74,6 +99,7 @@ def pair_caller(op: Any) -> Callable[[Any, Any], Any]:
         if type(x) is not Tensor or type(y) is not Tensor:
             if is_composite(y):
                 return NotImplemented
+            x, y = _read(x), _read(y)
             x, y = _scalar_beside(x, y), _scalar_beside(y, x)
             if not isinstance(x, Tensor) or not isinstance(y, Tensor):
                 x, y = flat_operands(op.signature, (x, y), {})
@@ -91,6 +117,11 @@ def pair_caller(op: Any) -> Callable[[Any, Any], Any]:
             raise eager.explained(op, fault, (x, y), attrs) from None
 
     return pair
+
+
+def _read(value: Any) -> Any:
+    is_variable = isinstance(value, TensorOperators) and not isinstance(value, Tensor)
+    return value.__tf_tensor__() if is_variable else value
 
 
 def _scalar_beside(value: Any, other: Any) -> Any:

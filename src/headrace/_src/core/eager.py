@@ -47,13 +47,14 @@ thread = _Thread()
 class Attrs(dict[str, Any]):
     """Complete attributes, with what eager runs of them have worked out. They never change."""
 
-    __slots__ = ("dtypes", "is_leaf", "kernels", "reads")
+    __slots__ = ("dtypes", "is_leaf", "kernels", "plans", "reads")
 
     def __init__(self, op: Any, attrs: dict[str, Any]) -> None:
         super().__init__(attrs)
         self.dtypes: list[DType] = op.output_dtypes(attrs)
         self.reads: list[int] = op.read_positions(attrs)
-        self.is_leaf = not (op.takes_context or op.stateful)
+        self.is_leaf = not op.takes_context
+        self.plans: dict[Any, Any] = {}  # For tapes: the rules that apply, by what is watched.
         self.kernels: dict[Any, Callable[..., list[Array]]] = {}
 
 

@@ -67,6 +67,7 @@ class Op:
         self.has_list_input = any(argument.is_list for argument in signature.inputs)
         self.has_one_output = [each.is_list for each in signature.outputs] == [False]
         kinds = {attribute.kind for attribute in signature.attributes.values()}
+        self.type_attributes = {each.type for each in signature.inputs}
         self.takes_functions = not kinds.isdisjoint(("func", "list(func)"))
         self.holds_objects = self.takes_functions or "object" in kinds
         self.gradient_rules: list[GradientRule] | None = None  # None: nobody has said.

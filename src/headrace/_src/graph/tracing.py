@@ -18,6 +18,7 @@ from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.graph.ir import Function, Node, Value
 
 _LONGEST_SHAPE = 64  # Elements. Arithmetic on integers up to this size is followed while tracing.
+DIFFERENTIABLE = ("float", "complex", "handle")  # Kinds of dtype.
 _NO_STATE = Context(Resources())
 _serial_numbers = itertools.count()
 
@@ -110,7 +111,7 @@ def refine(tensor: Tensor, shape: Shape) -> None:
 
 
 def is_differentiable(dtype: DType) -> bool:
-    return dtype._kind in ("float", "complex", "handle")
+    return dtype._kind in DIFFERENTIABLE
 
 
 class Trace(Handler):
