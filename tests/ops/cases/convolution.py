@@ -8,7 +8,7 @@ XLA = ONE | {"xla": True}
 DEPTHWISE = "DepthwiseConv2dNative"
 PADS = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 3, 0, 1, 2, 0, 0]}
 PADS_FIRST = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 0, 0, 3, 0, 1, 2]}
-UNSET = Gradient(unlike_tensorflow="it leaves the filter's gradient unset for an empty batch")
+UNSET = Gradient(unlike_tensorflow="it may leave a gradient unset where a tensor is empty")
 
 
 def small(*shape):
@@ -47,8 +47,8 @@ CASES = [
     row("Conv2D", (2, 70, 70, 16), (5, 5, 16, 2), (1, 1), **ONE),  # More than one block.
     row("Conv2D", (0, 5, 6, 3), (3, 2, 3, 4), (1, 1), **ONE),
     row("Conv2D", (1, 5, 6, 3), (3, 2, 3, 0), (1, 1), **ONE),
-    row("Conv2D", (1, 2, 2, 1), (1, 5, 1, 1), (1, 2), "VALID", **ONE),
-    row("Conv2D", (1, 0, 2, 1), (2, 2, 1, 1), (1, 1), **PADS, **ONE),
+    row("Conv2D", (1, 2, 2, 1), (1, 5, 1, 1), (1, 2), "VALID", gradient=UNSET, **ONE),
+    row("Conv2D", (1, 0, 2, 1), (2, 2, 1, 1), (1, 1), gradient=UNSET, **PADS, **ONE),
     Case(
         "Conv2D",
         values(np.reshape([1, np.inf, 2, 3, 4, np.nan, 5, 6], (1, 1, 8, 1))),

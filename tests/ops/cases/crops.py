@@ -76,7 +76,15 @@ CASES = [
         TRANSFORMS[:1],
         [6, 4],
         interpolation="BILINEAR",
-        tolerance=(2e-5, "the samples are placed in float32, whatever the dtype"),
+        gradient=Gradient(unchecked="in float64 it is still placed in float32; see the next row"),
+    ),
+    Case(
+        "ImageProjectiveTransformV2",
+        rand(2, 5, 6, 3),
+        TRANSFORMS[:1],
+        [6, 4],
+        interpolation="BILINEAR",
+        only=FLOAT,
         gradient=RESAMPLED,
     ),
     *(

@@ -2,7 +2,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.core.registry import raw
-from tests.ops.table import Case, Gradient, Rejects, rand, values
+from tests.ops.table import Case, Gradient, Rejects, extremes, rand, values
 
 ONE = {"only": [dtypes.float32]}
 XLA = ONE | {"xla": True}
@@ -14,6 +14,14 @@ DEPTH = {"ksize": [1, 1, 1, 2], "strides": [1, 1, 1, 2], "padding": "VALID"}
 VOLUME = {"ksize": [1, 2, 3, 2, 1], "strides": [1, 1, 2, 2, 1], "padding": "SAME"}
 INPUT, OUTPUT = (2, 5, 4, 2), (2, 3, 4, 2)
 VOLUME_INPUT, VOLUME_OUTPUT = (2, 3, 4, 3, 2), (2, 3, 2, 2, 2)
+# Tiling, overlapping, with gaps, and a lone window, over 7 rows and 6 columns.
+WINDOWS = [
+    ((2, 2), (2, 2), "VALID", (2, 3, 3, 3)),
+    ((3, 3), (2, 1), "SAME", (2, 4, 6, 3)),
+    ((1, 2), (3, 4), "SAME", (2, 3, 2, 3)),
+    ((4, 6), (5, 1), "VALID", (2, 1, 1, 3)),
+]
+NOT_POOLED = Gradient(unchecked="the second input is not the pool of the first")
 ARGMAX = np.int64(np.arange(48).reshape(OUTPUT) * 7 % 40)
 
 
@@ -47,6 +55,33 @@ CASES = [
     maxima("MaxPoolGrad", INPUT, OUTPUT, **EXPLICIT, **ONE),
     maxima("MaxPoolGrad", (2, 2, 5, 4), (2, 2, 3, 4), **FIRST, **XLA),
     maxima("MaxPoolGrad", INPUT, (2, 5, 4, 1), **DEPTH, **XLA),
+    *(
+        Case(
+            "MaxPoolGrad",
+            x,
+            ones(pooled),
+            rand(*pooled),
+            ksize=[1, *taps, 1],
+            strides=[1, *steps, 1],
+            padding=padding,
+            gradient=NOT_POOLED,
+            **ONE,
+        )
+        for x in (tied((2, 7, 6, 3)), extremes(2, 7, 6, 3))
+        for taps, steps, padding, pooled in WINDOWS
+    ),
+    *(
+        Case(
+            "AvgPoolGrad",
+            (2, 7, 6, 3),
+            rand(*pooled),
+            ksize=[1, *taps, 1],
+            strides=[1, *steps, 1],
+            padding=padding,
+            **ONE,
+        )
+        for taps, steps, padding, pooled in WINDOWS
+    ),
     maxima("MaxPoolGradGrad", INPUT, OUTPUT, **SAME, **ONE),
     *(
         maxima(name, INPUT, OUTPUT, SAME["ksize"], SAME["strides"], padding="SAME", **ONE)

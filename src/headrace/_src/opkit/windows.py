@@ -180,6 +180,42 @@ def traced_padding(x: Any, amounts: Sequence[Sequence[int]], fill: float = 0) ->
     return raw.PadV2(x, [(0, 0), *amounts, (0, 0)], fill)
 
 
+def traced_slice(x: Any, first_axis: int, ranges: list[range]) -> Any:
+    """These ranges of a graph value, on the axes from `first_axis` on."""
+    whole = [range(size) for size in x.static]
+    wanted = [*whole[:first_axis], *ranges, *whole[first_axis + len(ranges) :]]
+    if wanted == whole:
+        return x
+    begin, end = [each[0] for each in wanted], [each[-1] + 1 for each in wanted]
+    return raw.StridedSlice(x, begin, end, [each.step for each in wanted])
+
+
+def traced_region(x: Any, ranges: list[range]) -> Any:
+    """These spatial ranges of `x`, with zeros where they lie outside it."""
+    sized = list(zip(ranges, x.static[1:], strict=False))
+    amounts = [(max(-each.start, 0), max(each.stop - size, 0)) for each, size in sized]
+    shifted = [range(max(each.start, 0), max(each.start, 0) + len(each)) for each in ranges]
+    return traced_slice(traced_padding(x, amounts), 1, shifted)
+
+
+def traced_reach(x: Any, window: Window) -> Any:
+    """A channels-last graph value, padded with zeros and cut to just what the windows read."""
+    spans = [
+        (axis.outputs - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 for axis in window
+    ]
+    pairs = zip(window, spans, strict=True)
+    return traced_region(x, [range(-axis.before, span - axis.before) for axis, span in pairs])
+
+
+def traced_tap(padded: Any, window: Window, tap: Ints) -> Any:
+    """What one tap reads from a padded graph value, for every output."""
+    starts = [(index * axis.dilation, axis) for index, axis in zip(tap, window, strict=True)]
+    ranges = [
+        range(start, start + axis.outputs * axis.stride, axis.stride) for start, axis in starts
+    ]
+    return traced_slice(padded, 1, ranges)
+
+
 def patches(x: Array, window: Window) -> Array:
     """A view of the zero-padded input, shaped [batch, *outputs, *taps, channels]."""
     x = np.ascontiguousarray(padded(x, window))

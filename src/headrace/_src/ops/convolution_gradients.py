@@ -10,6 +10,7 @@ import numpy as np
 from headrace._src.opkit import Array, Dimensions, Op, Shape, Spec, Types, dtypes, op, raw, windows
 from headrace._src.opkit import convolutions as shared
 from headrace._src.opkit.adjoints import call_with
+from headrace._src.opkit.channels import channel_sums
 from headrace._src.opkit.gradients import shape_of
 from headrace._src.opkit.shapes import merge_shapes, shape_from
 from headrace._src.opkit.types import FLOATS, INDEX_32
@@ -53,6 +54,10 @@ def _filter_gradient(x: Array, shape: Ints, grad: Array, slide: Slide) -> Array:
     if not (x.size and grad.size):
         return np.zeros(shape, grad.dtype)
     view = windows.patches(x, slide.over(x.shape[1:-1], shape[:-2]))
+    if shape[-2] == 1 < x.shape[-1] == shape[-1]:  # Depthwise: no product of matrices helps.
+        taps = (view[..., *tap, :] for tap in np.ndindex(*shape[:-2]))
+        sums = [channel_sums(np.einsum("b...,b...->...", each, grad)) for each in taps]
+        return np.reshape(sums, shape)
     groups, width = x.shape[-1] // shape[-2], math.prod(shape[:-1])
     result = np.zeros((groups, width, shape[-1] // groups), grad.dtype)
     for block in shared.blocks(grad.shape[:-1], width * groups):
@@ -86,23 +91,6 @@ def _phases(axis: Axis) -> list[_Phase | None]:
     return phases
 
 
-def _sliced(x: Any, first_axis: int, ranges: list[range]) -> Any:
-    whole = [range(size) for size in x.static]
-    wanted = [*whole[:first_axis], *ranges, *whole[first_axis + len(ranges) :]]
-    if wanted == whole:
-        return x
-    begin, end = [each[0] for each in wanted], [each[-1] + 1 for each in wanted]
-    return raw.StridedSlice(x, begin, end, [each.step for each in wanted])
-
-
-def _region(x: Any, ranges: list[range]) -> Any:
-    """These spatial ranges of `x`, with zeros where they lie outside it."""
-    sized = list(zip(ranges, x.static[1:], strict=False))
-    amounts = [(max(-each.start, 0), max(each.stop - size, 0)) for each, size in sized]
-    shifted = [range(max(each.start, 0), max(each.start, 0) + len(each)) for each in ranges]
-    return _sliced(windows.traced_padding(x, amounts), 1, shifted)
-
-
 def _convolved(x: Any, weights: Any, dilations: Ints) -> Any:
     core = raw.Conv2D if x.rank == 4 else raw.Conv3D
     return core(x, weights, strides=(1,) * x.rank, padding="VALID", dilations=(1, *dilations, 1))
@@ -120,26 +108,28 @@ def _by_phases(shape: Ints, weights: Any, grad: Any, window: Window) -> Any:
         range(min(each.start for each in found), max(each.stop for each in found))
         for found in (list(filter(None, each)) for each in phases)
     ]
-    grad = _region(grad, reach)
+    grad = windows.traced_region(grad, reach)
     sizes = [shape[0], *(-(-axis.size // axis.stride) for axis in window), shape[-1]]
     parts = []
     for choice in itertools.product(*phases):
         if len(chosen := list(filter(None, choice))) < rank:
             parts.append(raw.BroadcastTo(np.zeros((), grad.dtype.as_numpy_dtype), sizes))
             continue
-        taps = raw.ReverseV2(_sliced(weights, 0, [each.taps for each in chosen]), [*range(rank)])
+        taps = raw.ReverseV2(
+            windows.traced_slice(weights, 0, [each.taps for each in chosen]), [*range(rank)]
+        )
         ranges = [
             range(each.start - whole.start, each.stop - whole.start)
             for each, whole in zip(chosen, reach, strict=True)
         ]
         dilations = tuple(each.dilation for each in chosen)
-        parts.append(_convolved(_sliced(grad, 1, ranges), taps, dilations))
+        parts.append(_convolved(windows.traced_slice(grad, 1, ranges), taps, dilations))
     for position in range(rank, 0, -1):  # Joining along the next axis interleaves along this one.
         if (stride := window[position - 1].stride) > 1:
             sizes[position] *= stride
             runs = [parts[start : start + stride] for start in range(0, len(parts), stride)]
             parts = [raw.Reshape(raw.ConcatV2(run, position + 1), sizes) for run in runs]
-    return _sliced(parts[0], 1, [range(axis.size) for axis in window])
+    return windows.traced_slice(parts[0], 1, [range(axis.size) for axis in window])
 
 
 def _by_depth_to_space(shape: Ints, weights: Any, grad: Any, window: Window) -> Any:
@@ -155,7 +145,9 @@ def _by_depth_to_space(shape: Ints, weights: Any, grad: Any, window: Window) -> 
         range(axis.before // axis.stride - count + 1, -(-(axis.before + axis.size) // axis.stride))
         for axis, count in zip(window, taps, strict=True)
     ]
-    packed = _convolved(_region(grad, reach), raw.ReverseV2(weights, [*range(rank)]), (1,) * rank)
+    packed = _convolved(
+        windows.traced_region(grad, reach), raw.ReverseV2(weights, [*range(rank)]), (1,) * rank
+    )
     sizes = packed.static[1:-1]
     order = [position + offset for position in range(1, rank + 1) for offset in (0, rank)]
     spread = raw.Reshape(packed, [shape[0], *sizes, *strides, depth])
@@ -163,7 +155,7 @@ def _by_depth_to_space(shape: Ints, weights: Any, grad: Any, window: Window) -> 
     spread = raw.Reshape(spread, [shape[0], *np.multiply(sizes, strides).tolist(), depth])
     starts = [axis.before % axis.stride for axis in window]
     kept = [range(start, start + axis.size) for start, axis in zip(starts, window, strict=True)]
-    return _sliced(spread, 1, kept)
+    return windows.traced_slice(spread, 1, kept)
 
 
 def _traced_input_gradient(shape: Ints, weights: Any, grad: Any, slide: Slide) -> Any:
@@ -173,6 +165,30 @@ def _traced_input_gradient(shape: Ints, weights: Any, grad: Any, slide: Slide) -
     if phases > 1 and is_even and shape[-1] == weights.static[-2]:
         return _by_depth_to_space(shape, weights, grad, window)
     return _by_phases(shape, weights, grad, window) if phases <= _MOST_PHASES else None
+
+
+def _traced_filter_gradient(x: Any, shape: Ints, grad: Any, slide: Slide) -> Any:
+    window, rank = slide.over(x.static[1:-1], shape[:-2]), x.rank - 2
+    spatial, depth = range(1, rank + 1), x.static[-1]
+    if shape[-2] == depth:
+        # The batch and the channels change places, and so do the strides and the dilations.
+        x = raw.Transpose(windows.traced_reach(x, window), [rank + 1, *spatial, 0])
+        steps = {"strides": (1, *slide.dilations, 1), "dilations": (1, *slide.strides, 1)}
+        core = raw.Conv2D if rank == 2 else raw.Conv3D
+        sums = core(x, raw.Transpose(grad, [*spatial, 0, rank + 1]), padding="VALID", **steps)
+        return raw.Transpose(sums, [*spatial, 0, rank + 1])
+    if shape[-2] > 1 or math.prod(shape[:-2]) > _MOST_PHASES:
+        return None
+    x, positions = windows.traced_reach(x, window), grad.static[:-1]
+    grad = raw.Reshape(grad, [*positions, depth, -1])
+    sums = [
+        raw.Sum(
+            raw.Reshape(windows.traced_tap(x, window, tap), [*positions, depth, 1]) * grad,
+            [0, *spatial],
+        )
+        for tap in np.ndindex(*shape[:-2])
+    ]
+    return raw.ConcatV2(sums, 0) if len(sums) > 1 else sums[0]
 
 
 def _kernel_2d(compute: Callable[..., Array]) -> Callable[..., Array]:
@@ -285,8 +301,13 @@ def _define(
         )
         return None if result is None else windows.in_format(result, data_format)
 
-    if is_for_input:
-        defined.expand(expansion)
+    def filter_expansion(x: Any, weights: Any, grad: Any, **attrs: Any) -> Any:
+        shape = weights.known_ints() if reads else weights.static
+        x, grad = (windows.channels_last(each, shared.format_of(attrs)) for each in (x, grad))
+        result = _traced_filter_gradient(x, grouped(shape), grad, shared.slide_of(attrs))
+        return None if result is None else raw.Reshape(result, shape)
+
+    defined.expand(expansion if is_for_input else filter_expansion)
 
 
 _TENSORS = "input: T, filter: T"

@@ -8,7 +8,7 @@ import numpy as np
 from headrace._src.opkit import Array, Op, Shape, Spec, Types, dtypes, invalid, op, raw, windows
 from headrace._src.opkit.adjoints import as_dtype, call_with
 from headrace._src.opkit.channels import channel_sums
-from headrace._src.opkit.gradients import dims_of
+from headrace._src.opkit.gradients import dims_of, static_value
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.types import FLOATS
 from headrace._src.opkit.windows import Format2D
@@ -93,8 +93,14 @@ def _define_batch_norm(name: str, formats: Any, extra_outputs: int, **types: Typ
         vectors = [
             as_dtype(each, dtypes.float32) for each in (scale, reserve_space_1, reserve_space_2)
         ]
-        backward = getattr(raw, name.replace("Norm", "NormGrad"))
-        for_x, for_scale, for_offset, *_ = call_with(backward, attrs, grad, x, *vectors, *unused)
+        # In a trace, simple ops compile. The gradient op, with its empty outputs, does not.
+        if dims_of(x) is not None and static_value(grad) is None:
+            for_x, for_scale, for_offset = _Normalized(x, *vectors, attrs).first_gradient(grad)
+        else:
+            backward = getattr(raw, name.replace("Norm", "NormGrad"))
+            for_x, for_scale, for_offset, *_ = call_with(
+                backward, attrs, grad, x, *vectors, *unused
+            )
         return for_x, as_dtype(for_scale, scale.dtype), as_dtype(for_offset, scale.dtype)
 
     defined = _define(f"x: T, {inputs} -> y: T, {outputs}", name, kernel, types)
@@ -122,6 +128,39 @@ _define_batch_norm("FusedBatchNormV2", Format2D, 0, T=_NARROW, U=_FLOAT32)
 _define_batch_norm("FusedBatchNormV3", _AnyFormat, 1, T=_NARROW, U=_FLOAT32 | dtypes.bfloat16)
 
 
+class _Normalized:
+    """A batch normalization's parts in ops. When training, the statistics are found from `x`."""
+
+    def __init__(self, x: Any, scale: Any, mean: Any, variance: Any, attrs: dict[str, Any]) -> None:
+        rank = len(dims_of(x) or attrs["data_format"])
+        channels = 1 if windows.is_channels_first(attrs["data_format"]) else rank - 1
+        self.axes = [axis for axis in range(rank) if axis != channels]
+        self.vector_shape = [-1] + [1] * (rank - 1 - channels)
+        self.dtype, self.is_training = x.dtype, attrs["is_training"]
+        x = as_dtype(x, dtypes.float32)
+        centred = x - (self.mean(x) if self.is_training else self.spread(mean))
+        variance = self.mean(centred * centred) if self.is_training else self.spread(variance)
+        self.inverse = raw.Rsqrt(variance + attrs["epsilon"])
+        self.unit, self.factor = centred * self.inverse, self.spread(scale) * self.inverse
+
+    def spread(self, vector: Any) -> Any:
+        return raw.Reshape(vector, self.vector_shape)
+
+    def mean(self, values: Any) -> Any:
+        return raw.Mean(values, self.axes, keep_dims=True)
+
+    def projected(self, values: Any) -> Any:
+        """Times the Jacobian of `unit`, which is symmetric, and over `inverse`."""
+        if not self.is_training:
+            return values
+        return values - self.mean(values) - self.unit * self.mean(values * self.unit)
+
+    def first_gradient(self, grad: Any) -> tuple[Any, Any, Any]:
+        grad = as_dtype(grad, dtypes.float32)
+        for_x = as_dtype(self.factor * self.projected(grad), self.dtype)
+        return for_x, raw.Sum(grad * self.unit, self.axes), raw.Sum(grad, self.axes)
+
+
 def _second_gradient(
     grad: Any,
     grad_scale_backprop: Any,
@@ -131,40 +170,19 @@ def _second_gradient(
     scale: Any,
     reserve_space_1: Any,
     reserve_space_2: Any,
-    *,
-    epsilon: float,
-    data_format: str,
-    is_training: bool,
+    **attrs: Any,
 ) -> Any:
-    """When training, the statistics count as the functions of `x` that they were made as."""
-    rank, dtype = len(dims_of(x) or data_format), x.dtype
-    channels = 1 if windows.is_channels_first(data_format) else rank - 1
-    axes = [axis for axis in range(rank) if axis != channels]
-
-    def spread(vector: Any) -> Any:
-        return raw.Reshape(vector, [-1] + [1] * (rank - 1 - channels))
-
-    def mean(values: Any) -> Any:
-        return raw.Mean(values, axes, keep_dims=True)
-
-    grad, first, x = (as_dtype(each, dtypes.float32) for each in (grad, y_backprop, x))
-    centred = x - (mean(x) if is_training else spread(reserve_space_1))
-    variance = mean(centred * centred) if is_training else spread(reserve_space_2)
-    inverse = raw.Rsqrt(variance + epsilon)
-    unit, factor, weight = centred * inverse, spread(scale) * inverse, spread(grad_scale_backprop)
-
-    def projected(values: Any) -> Any:
-        """The Jacobian of `unit`, which is symmetric, over `inverse`."""
-        return values - mean(values) - unit * mean(values * unit) if is_training else values
-
-    for_first = factor * projected(grad) + weight * unit + spread(grad_offset_backprop)
+    parts = _Normalized(x, scale, reserve_space_1, reserve_space_2, attrs)
+    unit, factor, mean, projected = parts.unit, parts.factor, parts.mean, parts.projected
+    grad, first = as_dtype(grad, dtypes.float32), as_dtype(y_backprop, dtypes.float32)
+    weight, shift = parts.spread(grad_scale_backprop), parts.spread(grad_offset_backprop)
+    for_first = factor * projected(grad) + weight * unit + shift
     overlap, for_unit = grad * projected(first), weight * first
-    if is_training:
+    if parts.is_training:
         for_unit -= factor * (grad * mean(first * unit) + first * mean(grad * unit))
-        for_x = inverse * (projected(for_unit) - factor * unit * mean(overlap))
-    else:
-        for_x = inverse * for_unit
-    return as_dtype(for_first, dtype), as_dtype(for_x, dtype), raw.Sum(overlap * inverse, axes)
+        for_unit = projected(for_unit) - factor * unit * mean(overlap)
+    for_scale = raw.Sum(overlap * parts.inverse, parts.axes)
+    return as_dtype(for_first, x.dtype), as_dtype(for_unit * parts.inverse, x.dtype), for_scale
 
 
 def _define_batch_norm_grad(name: str, formats: Any, spaces: int, **types: Types) -> None:

@@ -1,6 +1,7 @@
 """The gradients of pooling ops, and the gradients of those."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _AVERAGE_SIGNATURE = "orig_input_shape: int32, grad: T -> output: T"
 _MAX_TYPES = REALS.default(dtypes.float32)
 _MAX_3D_TYPES = (FLOATS - dtypes.float64).default(dtypes.float32)
 _TIE_DISTANCE = 1e-5
+_MOST_TAPS = 25  # An expansion has a few ops for each.
 
 
 def _ints(vector: Array) -> Ints:
@@ -39,7 +41,18 @@ def MaxPoolGrad(
 ) -> Array:
     """Each gradient goes to the first maximum of its window."""
     window = pools.window_of(x.shape, ksize, strides, padding, explicit_paddings)
-    return pools.scattered(x.shape, pools.first_maxima(x, window)[1], grad)
+    if x.dtype.kind != "f" or np.isnan(x).any() or not np.isfinite(grad).all():
+        return pools.scattered(x.shape, pools.first_maxima(x, window)[1], grad)
+    # Masks that multiply are several times quicker than those that select.
+    overlaps, best = list(windows.overlaps(window)), np.full_like(grad, -np.inf)
+    for _, outputs, inputs in overlaps:
+        np.maximum(best[outputs], x[inputs], out=best[outputs])
+    result, left = np.zeros(x.shape, grad.dtype), grad.copy()
+    for _, outputs, inputs in overlaps:
+        share = left[outputs] * (x[inputs] == best[outputs])
+        left[outputs] -= share
+        result[inputs] += share
+    return result
 
 
 @op(
@@ -239,6 +252,101 @@ def _average_gradient_shape(shape: Spec, grad: Spec, **attrs: Any) -> Shape:
     x = Spec(grad.dtype, shape_from(shape, "orig_input_shape"))
     _check_forward(x, grad, attrs)
     return x.dims(len(attrs["ksize"]))
+
+
+def _spatial_window(shape: Ints, attrs: dict[str, Any]) -> Window | None:
+    """None for a pool that is left to its kernel. A lone window counts as one of a tiling."""
+    ksize, data_format = attrs["ksize"], attrs["data_format"]
+    _, taps, run = windows.split(ksize, data_format)
+    explicit = attrs.get("explicit_paddings", ())
+    slide = windows.spatial_slide(attrs["strides"], (), attrs["padding"], explicit, data_format)
+    window = slide.over(windows.split(shape, data_format)[1], taps)
+    window = tuple(
+        axis._replace(stride=axis.taps) if axis.outputs == 1 else axis for axis in window
+    )
+    layers = math.prod(-(-axis.taps // axis.stride) for axis in window)
+    return window if run == 1 and layers <= _MOST_TAPS else None
+
+
+def _overlap_added(window: Window, share: Callable[..., Any], *pooled: Any) -> Any:
+    """The sum, at each input, of what the windows over it hand back.
+
+    Windows are cut into tiles of one stride each, and tiles at one place in their windows do not
+    overlap. `share(taps, *pooled)` gets the tap of each element of a tile, or -1 past the window.
+    """
+    batch, depth = pooled[0].static[0], pooled[0].static[-1]
+    counts, strides = (
+        [-(-axis.taps // axis.stride) for axis in window],
+        [axis.stride for axis in window],
+    )
+    sizes = [axis.outputs + count - 1 for axis, count in zip(window, counts, strict=True)]
+    coarse = [batch, *(each for size in sizes for each in (size, 1)), depth]
+    fine = [each for stride in strides for each in (1, stride)]
+    numbers = pools.flat_positions(tuple(axis.taps for axis in window)).astype(np.int32)
+    numbers = np.pad(
+        numbers, [(0, -axis.taps % axis.stride) for axis in window], constant_values=-1
+    )
+    parts = []
+    for tile in np.ndindex(*counts):
+        taps = numbers[
+            tuple(slice(at * step, (at + 1) * step) for at, step in zip(tile, strides, strict=True))
+        ]
+        shifts = [(at, count - 1 - at) for at, count in zip(tile, counts, strict=True)]
+        moved = [raw.Reshape(windows.traced_padding(each, shifts), coarse) for each in pooled]
+        parts.append(share(taps.reshape(1, *fine, 1), *moved))
+    total = raw.Reshape(
+        sum(parts[1:], parts[0]), [batch, *np.multiply(sizes, strides).tolist(), depth]
+    )
+    return windows.traced_region(
+        total, [range(axis.before, axis.before + axis.size) for axis in window]
+    )
+
+
+def _winning_taps(x: Any, window: Window) -> Any:
+    """The tap of each window's first maximum. A NaN wins only if it comes first."""
+    kernel = [axis.taps for axis in window]
+    starts = [np.maximum(axis.before - np.arange(axis.outputs) * axis.stride, 0) for axis in window]
+    first_inside = np.ravel_multi_index(np.ix_(*starts), kernel)[..., None]
+    x = windows.traced_padding(x, [(axis.before, axis.after) for axis in window], -np.inf)
+    best, *others = (windows.traced_tap(x, window, tap) for tap in np.ndindex(*kernel))
+    winner = raw.BroadcastTo(np.int32(0), best.static)
+    for number, rival in enumerate(others, 1):
+        wins = rival > best
+        if (is_first := first_inside == number).any():
+            wins = wins | is_first
+        best, winner = raw.SelectV2(wins, rival, best), raw.SelectV2(wins, number, winner)
+    return winner
+
+
+@MaxPoolGrad.expand
+def _max_gradient_expand(x: Any, y: Any, grad: Any, **attrs: Any) -> Any:
+    window, data_format = _spatial_window(x.static, attrs), attrs["data_format"]
+    if window is None or math.prod(attrs["ksize"]) > _MOST_TAPS or not x.dtype.is_floating:
+        return None
+    x, grad = windows.channels_last(x, data_format), windows.channels_last(grad, data_format)
+
+    def share(taps: Array, winner: Any, grad: Any) -> Any:
+        return raw.SelectV2(raw.Equal(winner, taps), grad, 0)
+
+    return windows.in_format(
+        _overlap_added(window, share, _winning_taps(x, window), grad), data_format
+    )
+
+
+@MaxPoolGradV2.expand
+def _given_window_expand(x: Any, y: Any, grad: Any, ksize: Any, strides: Any, **attrs: Any) -> Any:
+    return MaxPoolGrad(x, y, grad, ksize=ksize.known_ints(), strides=strides.known_ints(), **attrs)
+
+
+@AvgPoolGrad.expand
+@AvgPool3DGrad.expand
+def _average_gradient_expand(shape: Any, grad: Any, **attrs: Any) -> Any:
+    if (window := _spatial_window(shape.known_ints(), attrs)) is None:
+        return None
+    counts = pools.coverage(window)[..., None].astype(grad.dtype.as_numpy_dtype)
+    shares = windows.channels_last(grad, attrs["data_format"]) / counts
+    total = _overlap_added(window, lambda taps, shares: raw.SelectV2(taps >= 0, shares, 0), shares)
+    return windows.in_format(total, attrs["data_format"])
 
 
 for _each in (MaxPool3DGrad, MaxPool3DGradGrad, AvgPool3DGrad):
