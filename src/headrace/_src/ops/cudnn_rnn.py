@@ -151,9 +151,10 @@ def _run_layers(
 
 
 def _step_back(
-    mode: str, from_input: Array, from_state: Array, h: Array, c: Array, for_h: Array, for_c: Array
+    mode: str, start: Sequence[Array], for_h: Array, for_c: Array
 ) -> tuple[Array, Array, Any, Array]:
     """The gradients of `_step`'s four arrays, from those of its two results."""
+    from_input, from_state, h, c = start
     summed = from_input + from_state
     if mode == "gru":
         edge = 2 * h.shape[1]
@@ -204,7 +205,7 @@ def _run_back(
                     for_projection[0] += for_state.T @ _step(network.mode, *start)[0]
                     for_state = for_state @ projection[0]
                 for_input, for_sum, direct, for_c[place, rows] = _step_back(
-                    network.mode, *start, for_state, for_c[place, rows]
+                    network.mode, start, for_state, for_c[place, rows]
                 )
                 for_h[place, rows] = for_sum @ recurrent + direct
                 for_x[step, rows] += for_input @ kernel

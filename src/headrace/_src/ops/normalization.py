@@ -95,7 +95,7 @@ def _define_batch_norm(name: str, formats: Any, extra_outputs: int, **types: Typ
         ]
         # In a trace, simple ops compile. The gradient op, with its empty outputs, does not.
         if dims_of(x) is not None and static_value(grad) is None:
-            for_x, for_scale, for_offset = _Normalized(x, *vectors, attrs).first_gradient(grad)
+            for_x, for_scale, for_offset = _Normalized(x, vectors, attrs).first_gradient(grad)
         else:
             backward = getattr(raw, name.replace("Norm", "NormGrad"))
             for_x, for_scale, for_offset, *_ = call_with(
@@ -131,7 +131,8 @@ _define_batch_norm("FusedBatchNormV3", _AnyFormat, 1, T=_NARROW, U=_FLOAT32 | dt
 class _Normalized:
     """A batch normalization's parts in ops. When training, the statistics are found from `x`."""
 
-    def __init__(self, x: Any, scale: Any, mean: Any, variance: Any, attrs: dict[str, Any]) -> None:
+    def __init__(self, x: Any, vectors: list[Any], attrs: dict[str, Any]) -> None:
+        scale, mean, variance = vectors
         rank = len(dims_of(x) or attrs["data_format"])
         channels = 1 if windows.is_channels_first(attrs["data_format"]) else rank - 1
         self.axes = [axis for axis in range(rank) if axis != channels]
@@ -172,7 +173,7 @@ def _second_gradient(
     reserve_space_2: Any,
     **attrs: Any,
 ) -> Any:
-    parts = _Normalized(x, scale, reserve_space_1, reserve_space_2, attrs)
+    parts = _Normalized(x, [scale, reserve_space_1, reserve_space_2], attrs)
     unit, factor, mean, projected = parts.unit, parts.factor, parts.mean, parts.projected
     grad, first = as_dtype(grad, dtypes.float32), as_dtype(y_backprop, dtypes.float32)
     weight, shift = parts.spread(grad_scale_backprop), parts.spread(grad_offset_backprop)

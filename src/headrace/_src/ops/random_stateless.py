@@ -17,8 +17,12 @@ from headrace._src.opkit import (
     invalid,
     op,
     philox,
+    raw,
     rejection,
 )
+from headrace._src.opkit.adjoints import gamma_gradient
+from headrace._src.opkit.binomial import binomial, binomial_shape
+from headrace._src.opkit.gradients import convert, no_gradients, unbroadcast
 from headrace._src.opkit.shapes import broadcast, merge, merge_shapes, shape_from
 from headrace._src.opkit.types import ANY, FLOATS, INDEX_32, INDEX_64, INDICES
 
@@ -78,6 +82,8 @@ def _both_versions(name: str, sample: distributions.Sampler, results: Types) -> 
 
     seeded.shape(_seeded_shape)
     keyed.shape(_keyed_shape)
+    seeded.no_gradient()
+    keyed.no_gradient()
 
 
 _both_versions("StatelessRandomUniform", distributions.uniform, _FLOAT_32)
@@ -262,3 +268,47 @@ def _parameterized_shape(shape: Spec, seed: Spec, *parameters: Spec) -> Shape:
 @StatelessRandomGammaV3.shape
 def _keyed_gamma_shape(shape: Spec, key: Spec, counter: Spec, alg: Spec, alpha: Spec) -> Shape:
     return _ending_with(_keyed_shape(shape, key, counter, alg), alpha.shape)
+
+
+@op(
+    "shape: S, seed: Tseed, counts: T, probs: T -> output: dtype",
+    S=INDICES,
+    Tseed=INDEX_64,
+    T=rejection.COUNTS.default(dtypes.float64),
+    dtype=rejection.COUNTS.default(dtypes.int64),
+    reads=["shape"],
+)
+def StatelessRandomBinomial(shape: Array, seed: Array, counts: Array, probs: Array) -> Array:
+    """How many of so many trials succeed."""
+    return binomial(philox.from_seed(seed), shape.tolist(), counts, probs)
+
+
+@StatelessRandomBinomial.shape
+def _binomial_shape(shape: Spec, seed: Spec, counts: Spec, probs: Spec) -> Shape:
+    _check_seed(seed)
+    return binomial_shape(shape, counts, probs)
+
+
+StatelessRandomGammaV2.gradient("alpha")(gamma_gradient)
+StatelessRandomGammaV3.gradient("alpha")(gamma_gradient)
+no_gradients("StatelessMultinomial StatelessRandomBinomial StatelessRandomPoisson")
+no_gradients("StatelessRandomUniformInt StatelessRandomUniformIntV2")
+
+
+@StatelessParameterizedTruncatedNormal.gradient("means", "stddevs", "minvals", "maxvals")
+def _truncated_gradient(
+    grad: Any, means: Any, stddevs: Any, minvals: Any, maxvals: Any, output: Any
+) -> Any:
+    """A sample moves with a bound so as to keep its place in the cumulative distribution.
+
+    As in TensorFlow, it moves with the mean and the deviation as if the bounds moved too.
+    """
+    sample, low, high = ((each - means) / stddevs for each in (output, minvals, maxvals))
+    # Measured in the nearer tail, where the differences keep their precision.
+    side = raw.SelectV2(sample > 0, convert(0.5**0.5, grad.dtype), -(0.5**0.5))
+    at_sample, at_low, at_high = (raw.Erfc(each * side) for each in (sample, low, high))
+    share = (at_sample - at_low) / (at_high - at_low)
+    of_low = raw.MulNoNan(raw.Exp((sample * sample - low * low) * 0.5), 1 - share)
+    of_high = raw.MulNoNan(raw.Exp((sample * sample - high * high) * 0.5), share)
+    slopes, parameters = (1, sample, of_low, of_high), (means, stddevs, minvals, maxvals)
+    return [unbroadcast(grad * slope, like) for slope, like in zip(slopes, parameters, strict=True)]

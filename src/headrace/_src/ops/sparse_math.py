@@ -284,8 +284,6 @@ def _add_gradient(
     return [_at(grad_sum_values, _places(each, sum_indices)) for each in (a_indices, b_indices)]
 
 
-@raw.SparseSparseMaximum.gradient("a_values", "b_values", takes_none=True)
-@raw.SparseSparseMinimum.gradient("a_values", "b_values", takes_none=True)
 def _extreme_gradient(
     grad: Any,
     grad_output_values: Any,
@@ -299,6 +297,10 @@ def _extreme_gradient(
     of_a, of_b = _places(a_indices, output_indices), _places(b_indices, output_indices)
     for_a = grad_output_values * indicator(moved_back(a_values, of_a, output_values), output_values)
     return _at(for_a, of_a), _at(grad_output_values - for_a, of_b)
+
+
+for _each in (raw.SparseSparseMaximum, raw.SparseSparseMinimum):
+    _each.gradient("a_values", "b_values", takes_none=True)(_extreme_gradient)
 
 
 def _broadcast_places(indices: Any, like: Any) -> Any:
@@ -322,7 +324,6 @@ _add_dense_gradients(raw.SparseDenseCwiseMul, lambda grad, x, y: (grad * y, grad
 _add_dense_gradients(raw.SparseDenseCwiseDiv, lambda grad, x, y: (grad / y, -grad * x / y / y))
 
 
-@raw.SparseReduceSum.gradient("input_values")
 def _sum_gradient(grad: Any, input_indices: Any, input_shape: Any, reduction_axes: Any) -> Any:
     rank = size_of(input_shape, 0)
     is_reduced = raw.Any(
@@ -330,6 +331,9 @@ def _sum_gradient(grad: Any, input_indices: Any, input_shape: Any, reduction_axe
     )
     kept = raw.Reshape(grad, raw.SelectV2(is_reduced, 1, input_shape))
     return raw.GatherV2(raw.Reshape(grad, [-1]), _broadcast_places(input_indices, kept), 0)
+
+
+raw.SparseReduceSum.gradient("input_values")(_sum_gradient)
 
 
 @SparseSoftmax.gradient("sp_values")
