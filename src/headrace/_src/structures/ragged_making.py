@@ -67,6 +67,8 @@ def by_limits(values: Nested, limits: Any, validate: bool) -> Nested:
 
 def by_row_ids(values: Nested, ids: Any, rows: Any, validate: bool) -> Nested:
     ids = _stated(values, ids, "value_rowids")
+    if (have := values.flat.shape[0]) is not None and not values.partitions:
+        ids.shape.assert_is_compatible_with([have])
     needed = longest(ids + 1)
     rows = needed if rows is None else cast(index_tensor(rows, "nrows", 0), ids.dtype)
     known, least = known_int(rows), known_int(needed)
@@ -83,6 +85,9 @@ def by_width(values: Nested, width: Any, rows: Any, validate: bool) -> Nested:
     if rows is None:
         rows = values.rows(width.dtype) // raw.Maximum(width, 1)
     partition = Partition.uniform(rows, width, width.dtype)
+    held, count = known_int(partition.total()), known_int(values.rows())
+    if None not in (held, count) and held != count:
+        raise ValueError(f"the rows of uniform_row_length hold {held} values, got {count}")
     return _divided(values, partition, "uniform_row_length", validate)
 
 
@@ -152,8 +157,6 @@ def to_dense(x: Nested, default: Any, shape: Any) -> Any:
         if given.shape[0] not in (None, x.rank):
             raise ValueError(f"the shape must have {x.rank} sizes, got {given.shape[0]}")
         wanted = raw.SelectV2(given < 0, wanted, given)
-        if x.rank > x.depth + 1:
-            flat = _resized_inside(flat, wanted[x.depth + 1 :], default)
     splits = [each.splits for each in x.partitions]
     kinds = ["ROW_SPLITS"] * x.depth
     dense = raw.RaggedTensorToTensor(wanted, flat, default, splits, row_partition_types=kinds)
@@ -166,13 +169,3 @@ def _vector(sizes: Any) -> Any:
     if hasattr(sizes, "dtype"):
         return cast(sizes, dtypes.int64)
     return raw.Pack([cast(-1 if size is None else size, dtypes.int64) for size in sizes])
-
-
-def _resized_inside(flat: Any, sizes: Any, default: Any) -> Any:
-    """The values with their own dimensions cut or padded."""
-    own = raw.Shape(flat, out_type=dtypes.int64)
-    wanted = raw.ConcatV2([own[:1], raw.SelectV2(sizes < 0, own[1:], sizes)], 0)
-    kept = raw.Minimum(own, wanted)
-    margins = raw.Pack([kept * 0, wanted - kept], axis=1)
-    is_own = raw.Pad(raw.Fill(kept, True), margins)
-    return raw.SelectV2(is_own, raw.Pad(raw.Slice(flat, kept * 0, kept), margins), default)

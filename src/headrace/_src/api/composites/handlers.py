@@ -18,11 +18,27 @@ from headrace._src.structures.sparse import SparseTensor
 Function = Callable[..., Any]
 
 # The parameters that broadcast against each other. Any others are options of the function.
-_OPERANDS = frozenset("x y x1 x2 q real imag labels logits".split())
+_OPERANDS = frozenset(["x", "y", "x1", "x2", "q", "real", "imag", "labels", "logits"])
 # What may run on a sparse tensor's values alone. Nearly all leave a zero as it is.
 _ON_SPARSE = frozenset(
-    "abs asin asinh atan atanh bessel_i0e bessel_i1e cast erf negative sign sin sqrt square tan "
-    "tanh".split()
+    [
+        "abs",
+        "asin",
+        "asinh",
+        "atan",
+        "atanh",
+        "bessel_i0e",
+        "bessel_i1e",
+        "cast",
+        "erf",
+        "negative",
+        "sign",
+        "sin",
+        "sqrt",
+        "square",
+        "tan",
+        "tanh",
+    ]
 )
 
 
@@ -78,7 +94,7 @@ def by_name(function: Function, bound: inspect.BoundArguments) -> Any:
 
 
 class RaggedShape:
-    """What `shape` gives for a ragged tensor. Only its dimensions that are not ragged have sizes."""
+    """What `shape` gives for a ragged tensor. Its ragged dimensions have no size."""
 
     def __init__(self, parts: Nested, dtype: Any) -> None:
         self._parts, self.dtype, self.rank = parts, dtype, parts.rank

@@ -10,7 +10,7 @@ from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, dtype_within
 from headrace._src.core.registry import raw
 from headrace._src.structures.nested_rows import Nested, splits_dtype
-from headrace._src.structures.ragged import nested, wrapped
+from headrace._src.structures.ragged import RaggedTensor, nested, wrapped
 from headrace._src.structures.row_partition import (
     Partition,
     cast,
@@ -22,9 +22,12 @@ from headrace._src.structures.row_partition import (
 )
 
 
+def _listed(values: Any) -> Any:
+    return values if isinstance(values, list | tuple) else [values]
+
+
 def _alike(values: Any) -> list[Nested]:
     """The inputs, with one number of partitions if they have a rank of 2 or more."""
-    values = values if isinstance(values, list | tuple) else [values]
     if not values:
         raise ValueError("there must be at least one tensor to join")
     parts = [nested(each, dtype_within(values)) for each in values]
@@ -65,7 +68,7 @@ def _in_turn(parts: Sequence[Nested], axis: int) -> Nested:
 
 
 def concat(values: Any, axis: Any) -> Any:
-    parts = _alike(values)
+    parts = _alike(_listed(values))
     (axis,), depth = known_axes(axis, parts[0].rank), parts[0].depth
     if axis == 0:
         return wrapped(_end_to_end(parts))
@@ -78,10 +81,13 @@ def concat(values: Any, axis: Any) -> Any:
 
 def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
     """The tensors along a new axis, which is ragged: their sizes may differ."""
-    parts = _alike(values)
+    parts = _alike(values := _listed(values))
     (axis,), depth = known_axes(axis, parts[0].rank + 1), parts[0].depth
-    if axis > depth or parts[0].rank == 0:
-        outer = _shared(parts, depth) if depth else ()
+    is_dense = not any(isinstance(each, RaggedTensor) for each in values)
+    if is_dense and (axis or parts[0].rank == 0):
+        return raw.Pack(values, axis=axis)
+    if axis > depth:
+        outer = _shared(parts, depth)
         return wrapped(Nested(raw.Pack([each.flat for each in parts], axis=axis - depth), outer))
     dtype = splits_dtype(parts) if depth else dtypes.int32
     if axis == 0:
@@ -109,7 +115,8 @@ def tile(input: Any, multiples: Any) -> Any:
 
 def expand_dims(input: Any, axis: Any) -> Any:
     x = nested(input)
-    return wrapped(x.with_new_axis(*known_axes(axis, x.rank + 1), x.partitions[0].dtype))
+    (axis,) = known_axes(axis, x.rank + 1)
+    return wrapped(x.with_new_axis(axis, x.partitions[0].dtype))
 
 
 def squeeze(input: Any, axis: Any = None) -> Any:

@@ -138,11 +138,12 @@ def stack_dynamic_partitions(
             [partitions],
         )
     source, marks = _with_prefix(data, partitions, "partitions")
-    dtype = splits_dtype([source])
+    is_dense = not nested(data).partitions and not nested(partitions).partitions
+    dtype = marks.flat.dtype if is_dense else splits_dtype([source, marks])
     ids, count = cast(marks.flat, dtype), cast(num_partitions, dtype)
     require((ids >= 0) & (ids < count), "each partition must be from 0 to below num_partitions")
     negated, order = raw.TopKV2(-ids, raw.Size(ids))
-    rows = source.inner(marks.depth).taken(order)
+    rows = source.inner(marks.depth).in_dtype(dtype).taken(order)
     return wrapped(rows.under(Partition.of_row_ids(-negated, count)))
 
 

@@ -81,19 +81,15 @@ def eye(
 
 def reorder(sp_input: Any, name: Name = None) -> SparseTensor:
     """The same tensor with its entries in row-major order."""
-    entries = raw.SparseReorder(*parts_of(sp_input))
-    return _shaped(SparseTensor(*entries, sp_input.dense_shape), sp_input.shape)
+    indices, values = raw.SparseReorder(*parts_of(sp_input))
+    return _shaped(SparseTensor(indices, values, sp_input.dense_shape), sp_input.shape)
 
 
 def reshape(sp_input: Any, shape: Any, name: Name = None) -> SparseTensor:
     """The same elements in row-major order, in a shape where one size may be -1."""
     indices, values, old = parts_of(sp_input)
     new = cast(shape, dtypes.int64)
-    if (sizes := static_value(new)) is not None and sp_input.shape.is_fully_defined():
-        count, stated = sp_input.shape.num_elements(), int(sizes[sizes != -1].prod())
-        open_sizes = int((sizes == -1).sum())
-        if open_sizes > 1 or (count % max(stated, 1) if open_sizes else count != stated):
-            raise ValueError(f"a tensor of shape {sp_input.shape} cannot become {sizes.tolist()}")
+    sizes = static_value(new)
     indices, new = raw.SparseReshape(indices, old, new)
     known = None if sizes is None else [None if size < 0 else size for size in sizes.tolist()]
     return _shaped(SparseTensor(indices, values, new), known)
@@ -119,7 +115,7 @@ def expand_dims(sp_input: Any, axis: Any = None, name: Name = None) -> SparseTen
 def concat(
     axis: int, sp_inputs: Any, expand_nonconcat_dims: bool = False, name: Name = None
 ) -> SparseTensor:
-    """The tensors joined along an axis. Their other sizes must agree, or may grow to the largest."""
+    """The tensors joined along an axis. Their other sizes must agree, or may be expanded."""
     if not isinstance(sp_inputs, list):
         raise TypeError(f"the inputs must be in a list, got a {type(sp_inputs).__name__}")
     indices, values, shapes = zip(*map(parts_of, sp_inputs), strict=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from headrace._src.api.composites.sparse_arrays import parts_of
 from headrace._src.base import dtypes
+from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.structures.ragged import RaggedTensor, nested
@@ -27,16 +28,14 @@ def add(a: Any, b: Any, threshold: Any = 0) -> Any:
 
 def maximum(sp_a: Any, sp_b: Any, name: Name = None) -> SparseTensor:
     """The greater at each place where either has an entry."""
-    return SparseTensor(
-        *raw.SparseSparseMaximum(*parts_of(sp_a), *parts_of(sp_b)), sp_a.dense_shape
-    )
+    indices, values = raw.SparseSparseMaximum(*parts_of(sp_a), *parts_of(sp_b))
+    return SparseTensor(indices, values, sp_a.dense_shape)
 
 
 def minimum(sp_a: Any, sp_b: Any, name: Name = None) -> SparseTensor:
     """The lesser at each place where either has an entry."""
-    return SparseTensor(
-        *raw.SparseSparseMinimum(*parts_of(sp_a), *parts_of(sp_b)), sp_a.dense_shape
-    )
+    indices, values = raw.SparseSparseMinimum(*parts_of(sp_a), *parts_of(sp_b))
+    return SparseTensor(indices, values, sp_a.dense_shape)
 
 
 def _reduced(op_name: str, x: Any, axis: Any, keepdims: Any, is_sparse: bool) -> Any:
@@ -82,11 +81,10 @@ def sparse_dense_matmul(
         return raw.SparseTensorDenseMatMul(
             *parts_of(sp_a), b, adjoint_a=adjoint_a, adjoint_b=adjoint_b
         )
-    # The product is the adjoint of that of the adjoints, in the other order.
-    product = raw.SparseTensorDenseMatMul(
-        *parts_of(b), sp_a, adjoint_a=not adjoint_b, adjoint_b=not adjoint_a
-    )
-    return (raw.ConjugateTranspose if product.dtype.is_complex else raw.Transpose)(product, [1, 0])
+    if b.dtype.is_complex:  # TensorFlow gives the product's conjugate.
+        raise unimplemented("of two complex matrices, the sparse one must come first")
+    options = {"adjoint_a": not adjoint_b, "adjoint_b": not adjoint_a}
+    return raw.Transpose(raw.SparseTensorDenseMatMul(*parts_of(b), sp_a, **options), [1, 0])
 
 
 def _of_segments(public_name: str, op_name: str, result: str) -> Callable[..., Any]:
@@ -144,9 +142,10 @@ def bincount(
         raise ValueError(f"axis must be None, 0 or -1, got {axis}")
     options = {"minlength": minlength, "maxlength": maxlength, "binary_output": binary_output}
     if isinstance(values, SparseTensor | RaggedTensor):
-        weights = flat_weights(values, weights, dtypes.int64)
+        weights = flat_weights(values, weights, values.dtype)
     else:
-        values, weights = convert(values), convert([], dtypes.int64) if weights is None else weights
+        values = convert(values)
+        weights = convert([], values.dtype) if weights is None else weights
     if axis != -1:
         flat = values.values if isinstance(values, SparseTensor) else nested(values).flat
         values, weights = raw.Reshape(flat, [-1]), raw.Reshape(weights, [-1])

@@ -134,7 +134,8 @@ def _sparse(feature: SparseFeature, parsed: dict[str, SparseTensor]) -> SparseTe
     shape = raw.ConcatV2([values.dense_shape[:-1], sizes], 0)
     if feature.already_sorted:
         return SparseTensor(indices, values.values, shape)
-    return SparseTensor(*raw.SparseReorder(indices, values.values, shape), shape)
+    indices, ordered = raw.SparseReorder(indices, values.values, shape)
+    return SparseTensor(indices, ordered, shape)
 
 
 def _ragged(feature: RaggedFeature, values: Nested, parsed: dict[str, Nested]) -> Any:
