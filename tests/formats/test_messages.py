@@ -8,7 +8,7 @@ from google.protobuf import descriptor_pool
 
 from headrace._src.formats import messages
 
-FILES = ["tensor", "graph", "standard", "checkpoint", "objects", "model", "example"]
+FILES = ["tensor", "graph", "standard", "checkpoint", "objects", "model", "example", "session"]
 
 
 def field_facts(field):

@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 # A message is looked for in this order, so that a frozen graph builds only the first two files.
-_FILES = ("tensor", "graph", "checkpoint", "objects", "model", "example", "serving")
+_FILES = ("tensor", "graph", "checkpoint", "objects", "model", "example", "serving", "session")
 
 _lock = threading.Lock()
 _pool: Any = None
