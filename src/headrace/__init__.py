@@ -28,6 +28,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             identity_n is_symbolic_tensor is_tensor stop_gradient type_spec_from_value""",
         "api.control_flow": "case cond switch_case while_loop",
         "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
+        "api.diagnostics": "get_logger",
+        "api.linalg.decompositions": "eig eigvals matrix_square_root=sqrtm",
         "api.mapping": "foldl foldr map_fn scan vectorized_map",
         "api.maths.activations": "sigmoid",
         "api.maths.arithmetic": """add add_n divide maximum minimum multiply pow realdiv scalar_mul
@@ -44,29 +46,35 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.module": "Module",
         "api.printing": "print",
         "api.products": "einsum matmul norm tensordot",
+        "api.protos": "make_ndarray make_tensor_proto",
         "api.random.initializers": """constant_initializer=Constant ones_initializer=Ones
             random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform
             zeros_initializer=Zeros""",
         "api.scopes": """control_dependencies device executing_eagerly get_current_name_scope group
             init_scope inside_function name_scope no_op""",
+        "api.sets": "edit_distance",
+        "api.single_ops": """conv conv2d_backprop_filter_v2 conv2d_backprop_input_v2 fftnd
+            fingerprint ifftnd irfftnd ragged_fill_empty_rows ragged_fill_empty_rows_grad rfftnd
+            timestamp tuple""",
+        "api.strings.each": "as_string",
         "api.tapes": "GradientTape UnconnectedGradients",
         "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex64 complex128 double=float64
             float16 float32 float64 half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8
             quint16 resource string uint8 uint16 uint32 uint64 variant""",
         "core.cancellation": "CancellationManager",
+        "core.composite": "TypeSpec",
         "core.executors": "Executor",
         "core.indexed_slices": "IndexedSlices IndexedSlicesSpec",
         "core.tensor": "Tensor",
         "core.tensor_shape": "TensorShape TensorSpec",
         "function.polymorphic": "function",
         "model.loading": "load",
-        "api.strings.each": "as_string",
+        "state.variable": "Variable VariableAggregation VariableSynchronization",
         "structures.ragged": "RaggedTensor RaggedTensorSpec",
         "structures.sparse": "SparseTensor SparseTensorSpec",
-        "state.variable": "Variable VariableAggregation VariableSynchronization",
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="""audio autodiff autograph bitwise config data debugging distribute dtypes
-        errors estimator experimental extend image io keras linalg lite lookup math
-        nest nn ragged random raw_ops signal sparse strings test train""",
+    submodules="""audio autodiff autograph bitwise config data debugging distribute dtypes errors
+        estimator experimental extend image io keras linalg lite lookup math nest nn ragged random
+        raw_ops sets signal sparse strings test train""",
 )

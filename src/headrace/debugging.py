@@ -12,5 +12,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.checks.shapes": """assert_integer assert_proper_iterable assert_rank
             assert_rank_at_least assert_rank_in assert_same_float_dtype assert_scalar assert_shapes
             assert_type is_numeric_tensor""",
+        "api.diagnostics": """disable_traceback_filtering get_log_device_placement
+            is_traceback_filtering_enabled set_log_device_placement""",
     },
 )

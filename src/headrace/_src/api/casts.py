@@ -7,7 +7,7 @@ import numpy as np
 from headrace._src.api.overrides import elementwise
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
-from headrace._src.core.conversion import convert, convert_alike
+from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
@@ -70,7 +70,7 @@ def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
 @elementwise
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     """Complex numbers from their two parts."""
-    real, imag = convert_alike(real, imag)
+    real, imag = convert(real), convert(imag)
     if real.dtype is not imag.dtype or real.dtype not in (dtypes.float32, dtypes.float64):
         raise TypeError(
             "real and imag must both be float32 or both float64, "

@@ -19,6 +19,7 @@ from headrace._src.api.integers import (
     reduced_axes,
     shape_parts,
 )
+from headrace._src.api.maths.reductions import root_of_sum
 from headrace._src.api.overrides import overridable
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, convert_alike
@@ -54,8 +55,11 @@ def matmul(
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("a matrix may be transposed or adjoint, but not both")
     if not isinstance(a, Tensor) or not isinstance(b, Tensor):
-        a, b = convert_alike(a, b)
+        a = convert(a)
+        b = convert(b, hint=a.dtype)
     left, right = a._dims, b._dims
+    if (left is not None and len(left) < 2) or (right is not None and len(right) < 2):
+        raise ValueError(f"a and b need rank 2 or more, got the shapes {a.shape} and {b.shape}")
     widens = output_type is not None and not a.dtype == b.dtype == output_type
     if left is None or right is None or len(left) > 2 or len(right) > 2 or widens:
         a, b = _conjugate(a) if transpose_a else a, _conjugate(b) if transpose_b else b
@@ -75,7 +79,7 @@ def matmul(
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
     """The sum of products over paired axes. A number n pairs a's last n with b's first n."""
-    a, b = convert_alike(a, b)
+    a, b = convert(a), convert(b)
     a_axes, b_axes = _paired_axes(a, axes)
     left, a_sizes = _as_matrix(a, a_axes, summed_first=False)
     right, b_sizes = _as_matrix(b, b_axes, summed_first=True)
@@ -127,6 +131,10 @@ def _parsed(equation: str) -> tuple[tuple[str, ...], str]:
     output = output.replace("...", ".")
     if len(set(output)) < len(output):
         raise ValueError(f"the output of {equation!r} has a label twice")
+    if strays := set(output) - set(inputs) - {"."}:
+        raise ValueError(
+            f"the label {min(strays)} is in the output of {equation!r} but in no input"
+        )
     return tuple(inputs.split(",")), output
 
 
@@ -193,7 +201,7 @@ def norm(
         raise ValueError(f"a vector norm's ord must be 'euclidean' or positive, got {ord!r}")
     axes, keeps = reduced_axes(x, axis), bool(keepdims)
     if ord in ("euclidean", 2):
-        return raw.Sqrt(raw.Sum(x * _conjugate(x), axes, keep_dims=keeps))
+        return root_of_sum(x * _conjugate(x), axes, keeps)
     if ord in (1, math.inf):
         return (raw.Sum if ord == 1 else raw.Max)(abs(x), axes, keep_dims=keeps)
     return raw.Sum(abs(x) ** ord, axes, keep_dims=keeps) ** (1.0 / ord)
@@ -202,7 +210,7 @@ def norm(
 def _matrix_norm(x: Tensor, ord: Any, rows: int, columns: int) -> Tensor:
     """The norm, with both axes kept."""
     if ord in ("euclidean", "fro"):
-        return raw.Sqrt(raw.Sum(x * _conjugate(x), integers([rows, columns]), keep_dims=True))
+        return root_of_sum(x * _conjugate(x), integers([rows, columns]), True)
     if ord in (1, math.inf):
         summed, other = (rows, columns) if ord == 1 else (columns, rows)
         return raw.Max(raw.Sum(abs(x), summed, keep_dims=True), other, keep_dims=True)

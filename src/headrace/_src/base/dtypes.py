@@ -17,11 +17,14 @@ _BY_NUMBER: dict[int, "DType"] = {}
 class DType:
     """The type of a tensor's elements. There is one instance for each type."""
 
-    def __init__(self, number: int, name: str, kind: str) -> None:
-        self._number = number
-        self._name = name
-        self._kind = kind
-        _BY_NAME[name] = _BY_NUMBER[number] = self
+    _number: int
+    _name: str
+    _kind: str
+
+    def __new__(cls, type_enum: Any, handle_data: Any = None) -> "DType":
+        if handle_data is not None:
+            raise unimplemented("a dtype carries no handle_data")
+        return as_dtype(type_enum)
 
     @property
     def name(self) -> str:
@@ -168,39 +171,45 @@ class DType:
         return as_dtype, (self._name,)
 
 
-float32 = DType(1, "float32", "float")
-float64 = DType(2, "float64", "float")
-int32 = DType(3, "int32", "signed")
-uint8 = DType(4, "uint8", "unsigned")
-int16 = DType(5, "int16", "signed")
-int8 = DType(6, "int8", "signed")
-string = DType(7, "string", "string")
-complex64 = DType(8, "complex64", "complex")
-int64 = DType(9, "int64", "signed")
-bool_ = DType(10, "bool", "bool")
-qint8 = DType(11, "qint8", "quantized")
-quint8 = DType(12, "quint8", "quantized")
-qint32 = DType(13, "qint32", "quantized")
-bfloat16 = DType(14, "bfloat16", "float")
-qint16 = DType(15, "qint16", "quantized")
-quint16 = DType(16, "quint16", "quantized")
-uint16 = DType(17, "uint16", "unsigned")
-complex128 = DType(18, "complex128", "complex")
-float16 = DType(19, "float16", "float")
-resource = DType(20, "resource", "handle")
-variant = DType(21, "variant", "handle")
-uint32 = DType(22, "uint32", "unsigned")
-uint64 = DType(23, "uint64", "unsigned")
-float8_e5m2 = DType(24, "float8_e5m2", "float")
-float8_e4m3fn = DType(25, "float8_e4m3fn", "float")
-float8_e4m3fnuz = DType(26, "float8_e4m3fnuz", "float")
-float8_e4m3b11fnuz = DType(27, "float8_e4m3b11fnuz", "float")
-float8_e5m2fnuz = DType(28, "float8_e5m2fnuz", "float")
-int4 = DType(29, "int4", "signed")
-uint4 = DType(30, "uint4", "unsigned")
-int2 = DType(31, "int2", "signed")
-uint2 = DType(32, "uint2", "unsigned")
-float4_e2m1fn = DType(33, "float4_e2m1fn", "float")
+def _defined(number: int, name: str, kind: str) -> DType:
+    dtype = _BY_NAME[name] = _BY_NUMBER[number] = object.__new__(DType)
+    dtype._number, dtype._name, dtype._kind = number, name, kind
+    return dtype
+
+
+float32 = _defined(1, "float32", "float")
+float64 = _defined(2, "float64", "float")
+int32 = _defined(3, "int32", "signed")
+uint8 = _defined(4, "uint8", "unsigned")
+int16 = _defined(5, "int16", "signed")
+int8 = _defined(6, "int8", "signed")
+string = _defined(7, "string", "string")
+complex64 = _defined(8, "complex64", "complex")
+int64 = _defined(9, "int64", "signed")
+bool_ = _defined(10, "bool", "bool")
+qint8 = _defined(11, "qint8", "quantized")
+quint8 = _defined(12, "quint8", "quantized")
+qint32 = _defined(13, "qint32", "quantized")
+bfloat16 = _defined(14, "bfloat16", "float")
+qint16 = _defined(15, "qint16", "quantized")
+quint16 = _defined(16, "quint16", "quantized")
+uint16 = _defined(17, "uint16", "unsigned")
+complex128 = _defined(18, "complex128", "complex")
+float16 = _defined(19, "float16", "float")
+resource = _defined(20, "resource", "handle")
+variant = _defined(21, "variant", "handle")
+uint32 = _defined(22, "uint32", "unsigned")
+uint64 = _defined(23, "uint64", "unsigned")
+float8_e5m2 = _defined(24, "float8_e5m2", "float")
+float8_e4m3fn = _defined(25, "float8_e4m3fn", "float")
+float8_e4m3fnuz = _defined(26, "float8_e4m3fnuz", "float")
+float8_e4m3b11fnuz = _defined(27, "float8_e4m3b11fnuz", "float")
+float8_e5m2fnuz = _defined(28, "float8_e5m2fnuz", "float")
+int4 = _defined(29, "int4", "signed")
+uint4 = _defined(30, "uint4", "unsigned")
+int2 = _defined(31, "int2", "signed")
+uint2 = _defined(32, "uint2", "unsigned")
+float4_e2m1fn = _defined(33, "float4_e2m1fn", "float")
 
 ALL_DTYPES = tuple(_BY_NUMBER.values())
 

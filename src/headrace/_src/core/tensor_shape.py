@@ -44,7 +44,13 @@ class TensorShape:
         if dims is None or isinstance(dims, TensorShape):
             self._dims = None if dims is None else dims._dims
             return
-        sizes = dims if isinstance(dims, Iterable) else [dims]
+        sizes: Any = dims
+        if hasattr(dims, "unknown_rank"):  # A TensorShapeProto.
+            stored = tuple(None if each.size == -1 else each.size for each in sizes.dim)
+            self._dims = None if sizes.unknown_rank else stored
+            return
+        if not isinstance(dims, Iterable) or getattr(dims, "ndim", None) == 0:
+            sizes = [dims]
         values = (size.value if isinstance(size, DimensionView) else size for size in sizes)
         self._dims = tuple(None if size is None else operator.index(size) for size in values)
         if any(size is not None and size < 0 for size in self._dims):
@@ -175,6 +181,13 @@ class TensorShape:
         if not self.is_fully_defined():
             raise ValueError(f"the shape {self} must be fully known")
 
+    def as_proto(self) -> Any:
+        """The shape as a TensorShapeProto."""
+        from headrace._src.formats import messages  # Only callers pay for importing protobuf.
+
+        sizes = [{"size": -1 if size is None else size} for size in self._dims or ()]
+        return messages.TensorShapeProto(dim=sizes, unknown_rank=self._dims is None)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return TensorShape, (self._dims,)
 
@@ -188,9 +201,13 @@ class TensorShape:
         return iter(self._known())
 
     def __getitem__(self, key: int | slice) -> Any:
-        if isinstance(key, slice):
-            return TensorShape(None if self._dims is None else self._dims[key])
-        return None if self._dims is None else self._dims[key]
+        if not isinstance(key, slice):
+            return None if self._dims is None else self._dims[key]
+        if self._dims is not None:
+            return TensorShape.of(self._dims[key])
+        if key.stop is None or key.stop < 0 or (key.start or 0) < 0:
+            return TensorShape(None)
+        return TensorShape.of(((None,) * key.stop)[key])  # TensorFlow takes the rank to suffice.
 
     def __eq__(self, other: object) -> bool:
         try:
@@ -252,24 +269,24 @@ class TensorSpec(TypeSpec):
 
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
         """Whether the dtype is the same and the shape could be."""
-        is_same = self._dtype.is_compatible_with(spec_or_tensor.dtype)
+        is_same = self._dtype is getattr(spec_or_tensor, "dtype", None)
         return is_same and self._shape.is_compatible_with(spec_or_tensor.shape)
 
     def is_subtype_of(self, other: Any) -> bool:
         """Whether the other spec describes every tensor that this one does."""
-        if not isinstance(other, TensorSpec) or self._dtype is not other._dtype:
-            return False
-        is_named_alike = not self._name or not other._name or self._name == other._name
-        return is_named_alike and self._shape.is_subtype_of(other._shape)
+        return self._is_same_kind(other) and self._shape.is_subtype_of(other._shape)
+
+    def _is_same_kind(self, other: Any) -> bool:
+        is_alike = isinstance(other, TensorSpec) and self._dtype is other._dtype
+        return is_alike and (not self._name or self._name == other._name)
 
     def most_specific_common_supertype(self, others: Iterable[Any]) -> "TensorSpec | None":
-        """The narrowest spec that covers them all, or None if the dtypes differ."""
+        """The narrowest spec that covers them all, or None if the dtypes or names differ."""
         specs = list(others)
-        if not all(isinstance(x, TensorSpec) and x._dtype is self._dtype for x in specs):
+        if not all(self._is_same_kind(x) and self._name == x._name for x in specs):
             return None
         shape = self._shape.most_specific_common_supertype(x._shape for x in specs)
-        is_named_alike = all(x._name == self._name for x in specs)
-        return TensorSpec(shape, self._dtype, self._name if is_named_alike else None)
+        return TensorSpec(shape, self._dtype, self._name)
 
     def most_specific_compatible_type(self, other: Any) -> "TensorSpec":
         """The narrowest spec that covers both. ValueError if there is none."""

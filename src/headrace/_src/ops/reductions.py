@@ -152,7 +152,7 @@ def _extreme_gradient(
 def _norm_gradient(
     grad: Any, input: Any, reduction_indices: Any, result: Any, *, keep_dims: bool
 ) -> Any:
-    return input * _restored(grad / result, input, reduction_indices, keep_dims)
+    return input * _restored(raw.DivNoNan(grad, result), input, reduction_indices, keep_dims)
 
 
 def _others_along(x: Any, axis: Any) -> Any:

@@ -14,6 +14,7 @@ from headrace._src.api.integers import (
 )
 from headrace._src.api.overrides import overridable
 from headrace._src.base import dtypes
+from headrace._src.base.errors import invalid
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of, static_value
@@ -33,6 +34,8 @@ def gather(
     if axis is None:
         axis = batch_dims
     indices = integers(indices)
+    if not isinstance(indices, Tensor):
+        indices = convert(indices)  # So that a mask is refused, not read as zeros and ones.
     value = axis if type(axis) is int else static_value(axis)
     if value is None or value != 0:
         return raw.GatherV2(params, indices, integers(axis), batch_dims=batch_dims)
@@ -62,7 +65,8 @@ def _with_batch_coordinates(params: Tensor, indices: Tensor, count: int) -> Tens
             f"batch_dims must be at least 0 and less than the ranks of the shapes {params.shape} "
             f"and {indices.shape}, got {count}"
         )
-    params.shape[:count].assert_is_compatible_with(indices.shape[:count])
+    if not params.shape[:count].is_compatible_with(indices.shape[:count]):
+        raise invalid(f"the batches of the shapes {params.shape} and {indices.shape} must agree")
     sizes, rank = shape_parts(params), rank_of(indices)
     column, columns = joined(shape_parts(indices)[:-1], [1]), []
     for axis in range(count):

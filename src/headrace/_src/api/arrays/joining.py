@@ -105,6 +105,7 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
         raise ValueError(f"repeats must have 1 or {length} elements, got {counts.shape[0]}")
     counts = raw.BroadcastTo(counts, [length])
     ends, positions = raw.Cumsum(counts, 0), raw.Range(0, raw.Sum(counts, 0), 1)
+    input = raw.Reshape(input, joined(shape))  # This makes the gather's gradient a dense one.
     return raw.GatherV2(input, raw.UpperBound(ends[None], positions[None])[0], axis)
 
 

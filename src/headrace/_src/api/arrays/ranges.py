@@ -37,7 +37,7 @@ def range(
 def linspace(start: Any, stop: Any, num: Any, name: str | None = None, axis: Any = 0) -> Tensor:
     """`num` numbers from start to stop, both included, along a new axis."""
     start = convert(start)
-    stop, count = convert(stop, start.dtype), known(num)
+    stop, count = convert(stop, start.dtype), known(raw.Reshape(num, integers([])))
     if type(count) is int and count < 0:
         raise invalid(f"num must not be negative, got {count}")
     shape = raw.BroadcastArgs(shape_of(start), shape_of(stop))

@@ -56,7 +56,10 @@ def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
 @overridable
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """The same elements in another shape, of which one size may be -1."""
-    return raw.Reshape(tensor, integers(shape))
+    shape = integers(shape)
+    if getattr(shape, "ndim", None) == 0:
+        raise ValueError(f"the shape must be a vector, such as [-1]; got {shape!r:.60}")
+    return raw.Reshape(tensor, shape)
 
 
 @overridable

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.api.casts import cast_dense
 from headrace._src.api.integers import reduced_axes
 from headrace._src.api.overrides import elementwise, overridable
 from headrace._src.base import dtypes
-from headrace._src.core.conversion import convert, convert_alike
+from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
@@ -20,14 +21,14 @@ def Assert(
     condition: Any, data: Any, summarize: int | None = None, name: str | None = None
 ) -> None:
     """Raise InvalidArgumentError, showing the tensors in `data`, unless the condition holds."""
-    condition = convert(condition)
-    if not condition.dtype.is_bool:
-        condition = raw.Cast(condition, DstT=dtypes.bool_)
+    condition = cast_dense(condition, dtypes.bool_)
+    if condition.ndim != 0:
+        condition = raw.All(condition, reduced_axes(condition, None))
     shown = list(data) if isinstance(data, list | tuple) else [data]
     raw.Assert(condition, shown or [""], summarize=_SHOWN if summarize is None else summarize)
 
 
-def require(
+def _require(
     test: Callable[..., Tensor],
     operands: dict[str, Tensor],
     claim: str,
@@ -40,7 +41,17 @@ def require(
         known = zip(operands.items(), values, strict=True)
         tensors = {label: Tensor(np.asarray(value), x.dtype) for (label, x), value in known}
         with handled_by(None):
-            return require(test, tensors, claim, message, summarize)
+            return _check(test, tensors, claim, message, summarize)
+    return _check(test, operands, claim, message, summarize)
+
+
+def _check(
+    test: Callable[..., Tensor],
+    operands: dict[str, Tensor],
+    claim: str,
+    message: Any,
+    summarize: int | None,
+) -> None:
     results = test(*operands.values())
     holds = raw.All(results, reduced_axes(results, None))
     if current_trace() is None and holds:
@@ -51,8 +62,7 @@ def require(
 
 
 def _compare(op: Any, symbol: str, x: Any, y: Any, message: Any, summarize: int | None) -> None:
-    x, y = convert_alike(x, y)
-    require(op, {"x": x, "y": y}, f"x {symbol} y", message, summarize)
+    _require(op, {"x": convert(x), "y": convert(y)}, f"x {symbol} y", message, summarize)
 
 
 def _comparison(public_name: str, op_name: str, symbol: str) -> Callable[..., None]:
@@ -71,7 +81,7 @@ def _sign_check(public_name: str, op_name: str, symbol: str) -> Callable[..., No
         x: Any, message: Any = None, summarize: int | None = None, name: str | None = None
     ) -> None:
         op = getattr(raw, op_name)
-        require(lambda x: op(x, 0), {"x": convert(x)}, f"x {symbol} 0", message, summarize)
+        _require(lambda x: op(x, 0), {"x": convert(x)}, f"x {symbol} 0", message, summarize)
 
     function.__name__ = function.__qualname__ = public_name
     function.__doc__ = f"Raise InvalidArgumentError unless x {symbol} 0 everywhere."
@@ -107,7 +117,7 @@ def assert_near(
     summarize: int | None = None,
     name: str | None = None,
 ) -> None:
-    """Raise InvalidArgumentError unless |x - y| <= atol + rtol * |y|. Both default to 10 ulps."""
+    """Raise InvalidArgumentError unless |x - y| < atol + rtol * |y|. Both default to 10 ulps."""
     x = convert(x)
     real = x.dtype.real_dtype
     if not real.is_floating:
@@ -121,9 +131,10 @@ def assert_near(
     }
 
     def is_near(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor) -> Tensor:
-        return abs(x - y) <= atol + rtol * abs(y)
+        return abs(x - y) < atol + rtol * abs(y)
 
-    require(is_near, operands, "|x - y| <= atol + rtol * |y|", message, summarize)
+    # As in TensorFlow, this one waits until it runs: the branch that holds it may never be taken.
+    _check(is_near, operands, "|x - y| < atol + rtol * |y|", message, summarize)
 
 
 @elementwise

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.api.checks.assertions import Assert
-from headrace._src.api.integers import known, shape_parts
+from headrace._src.api.integers import joined, known, shape_parts
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.core.composite import Composite
@@ -16,6 +16,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_operators import TensorOperators
+from headrace._src.core.tensor_shape import TensorShape
 
 
 def _led_by(message: Any, text: str) -> str:
@@ -83,25 +84,22 @@ def assert_shapes(
     """
     sizes: dict[Any, Any] = {}
     for x, pattern in shapes.items() if isinstance(shapes, dict) else shapes:
-        if pattern is None:
+        if pattern is None or (isinstance(pattern, TensorShape) and pattern.rank is None):
             continue
         if not isinstance(pattern, Iterable):
             raise ValueError(_led_by(message, f"A pattern must be iterable, got {pattern!r}"))
-        for symbol, size in _matched(_any_kind(x), list(pattern), message):
+        x = _any_kind(x)
+        for symbol, size in _matched(x, list(pattern), message):
             if isinstance(symbol, Tensor | int | np.integer) or str(symbol).isdigit():
                 wanted = known(int(symbol) if isinstance(symbol, str) else symbol)
             elif (wanted := sizes.setdefault(symbol, size)) is size:
                 continue
-            shown = (
-                [wanted, "but it is", size, "in the shape", str(x.shape)]
-                if hasattr(x, "shape")
-                else [wanted, "but it is", size]
-            )
+            shown = [wanted, "but it is", size]
             holds = wanted == size
             if isinstance(holds, Tensor) and data is not None:
                 Assert(holds, data, summarize)
             else:
-                _require(holds, message, f"The dimension {symbol!r:.40} must be", shown)
+                _require(holds, message, f"In {x.shape}, the size {symbol!r:.40} must be", shown)
 
 
 def _matched(x: Any, pattern: list[Any], message: Any) -> list[tuple[Any, Any]]:
@@ -114,26 +112,24 @@ def _matched(x: Any, pattern: list[Any], message: Any) -> list[tuple[Any, Any]]:
     pattern = pattern[is_open:]
     if any(spells(symbol, ..., "*") for symbol in pattern):
         raise ValueError(_led_by(message, "Only a pattern's first entry may be `...` or '*'"))
-    if len(pattern) <= 1 and not is_open:  # A scalar counts as a vector of one element.
-        assert_rank_in(x, (0, 1), message)
-        pairs = [((pattern or [1])[0], _size(x))]
-    else:
+    if len(pattern) > 1:
         (assert_rank_at_least if is_open else assert_rank)(x, len(pattern), message)
-        shape = _shape(x)
-        pairs = [(symbol, shape[at - len(pattern)]) for at, symbol in enumerate(pattern)]
+    elif not is_open:
+        assert_rank_in(x, (0, 1), message)
+        pattern = pattern or [1]
+    shape = _shape(x)
+    pairs = [(symbol, shape[at - len(pattern)]) for at, symbol in enumerate(pattern)]
     return [pair for pair in pairs if not spells(pair[0], None, ".")]
 
 
 def _shape(x: Any) -> Any:
+    """The sizes after a 1, so that a scalar counts as a vector of one element."""
     if isinstance(x, Tensor):
-        return shape_parts(x)
-    is_known = x.shape.is_fully_defined()
-    return x.shape.as_list() if is_known else raw.Cast(x.dense_shape, DstT=dtypes.int32)
-
-
-def _size(x: Any) -> Any:
-    shape = _shape(x)
-    return (shape or [1])[0] if isinstance(shape, list) else raw.Prod(shape, 0)
+        sizes = shape_parts(x)
+    else:
+        is_known = x.shape.is_fully_defined()
+        sizes = x.shape.as_list() if is_known else raw.Cast(x.dense_shape, DstT=dtypes.int32)
+    return [1, *sizes] if isinstance(sizes, list) else joined([1], sizes)
 
 
 def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: str | None = None) -> None:

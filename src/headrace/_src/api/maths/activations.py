@@ -18,13 +18,13 @@ sigmoid = unary("sigmoid", "Sigmoid", "1 / (1 + exp(-x)).")
 @elementwise
 def softplus(features: Any, name: str | None = None) -> Tensor:
     """log(1 + exp(x))."""
-    return raw.Softplus(features)
+    return raw.Softplus(convert(features))
 
 
 @elementwise
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """x / (1 + |x|)."""
-    return raw.Softsign(features)
+    return raw.Softsign(convert(features))
 
 
 @elementwise
@@ -35,10 +35,9 @@ def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
 
 def _along(op: Any, logits: Any, axis: Any) -> Tensor:
     """An op of the last axis, applied to any."""
-    axis = -1 if axis is None else known(axis)
+    logits, axis = convert(logits), -1 if axis is None else known(axis)
     if type(axis) is int and axis == -1:
         return op(logits)
-    logits = convert(logits)
     rank = rank_of(logits)
     if type(axis) is int and type(rank) is int:
         if not -rank <= axis < rank:

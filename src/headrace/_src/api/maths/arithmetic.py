@@ -1,5 +1,6 @@
 """Arithmetic on two or more tensors."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.api.casts import cast_dense
@@ -9,6 +10,7 @@ from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, convert_alike
 from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
+from headrace._src.core.static import shape_of
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
 
@@ -38,9 +40,8 @@ def _of_one_dtype(x: Any, y: Any) -> list[Tensor]:
 @elementwise
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """x + y. Strings are joined."""
-    if not isinstance(x, Tensor) or not isinstance(y, Tensor):
-        x, y = convert_alike(x, y)
-    return x + y
+    x = convert(x)
+    return x + convert(y, hint=x.dtype)
 
 
 @elementwise
@@ -98,9 +99,9 @@ def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
 
 
 def _terms(inputs: Any) -> list[Tensor]:
-    if not isinstance(inputs, list | tuple) or not inputs:
+    if not isinstance(inputs, Iterable) or not (terms := list(map(convert, inputs))):
         raise ValueError(f"inputs must be a list of one or more tensors, got {inputs!r:.60}")
-    return convert_alike(*inputs)
+    return terms
 
 
 @overridable
@@ -132,6 +133,8 @@ def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
     if not coeffs:
         return raw.ZerosLike(x)
     total = convert(coeffs[0])
+    if len(coeffs) == 1:
+        return raw.BroadcastTo(total, raw.BroadcastArgs(shape_of(total), shape_of(x)))
     for coefficient in coeffs[1:]:
         total = convert(coefficient) + total * x
     return total

@@ -1,10 +1,13 @@
 """Limiting values and lengths, of tensors and of IndexedSlices."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from headrace._src.api.arrays.filling import element
 from headrace._src.api.casts import cast_dense
 from headrace._src.api.integers import integers, reduced_axes
+from headrace._src.api.maths.reductions import root_of_sum
 from headrace._src.api.overrides import elementwise
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -35,14 +38,18 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Any:
     """The tensor scaled down, if need be, so that its length along the axes is at most this."""
     values = _values(t)
-    squared = raw.Sum(values * values, reduced_axes(values, axes), keep_dims=True)
-    # The root's gradient is infinite at 0, so it never sees one.
-    is_positive = squared > 0
-    length = raw.SelectV2(is_positive, raw.Sqrt(raw.SelectV2(is_positive, squared, 1)), squared)
+    length = root_of_sum(values * values, reduced_axes(values, axes), keepdims=True)
     limit = raw.Maximum(cast_dense(convert(clip_norm, hint=values.dtype), values.dtype), 0)
-    scaled = values * limit
-    values.shape.assert_is_compatible_with(scaled.shape)
-    return _like(t, scaled / raw.Maximum(length, limit))
+    is_unlimited, limit = _finite(limit)
+    clipped = raw.SelectV2(is_unlimited, values, values * limit / raw.Maximum(length, limit))
+    values.shape.assert_is_compatible_with(clipped.shape)
+    return _like(t, clipped)
+
+
+def _finite(limit: Tensor) -> tuple[Tensor, Tensor]:
+    """Where a limit is infinite, and the limit with 1 there, so that no NaN arises from it."""
+    is_unlimited = raw.Equal.pair(limit, math.inf)
+    return is_unlimited, raw.SelectV2(is_unlimited, element(1, limit.dtype), limit)
 
 
 def _listed(t_list: Any) -> list[Any]:
@@ -68,9 +75,9 @@ def clip_by_global_norm(
     if use_norm is None:
         use_norm = global_norm(tensors)
     norm = convert(use_norm)
-    limit = convert(clip_norm, hint=norm.dtype)
-    # The last term makes every result NaN if the norm is infinite.
-    scale = limit * raw.Minimum.pair(1.0 / norm, 1.0 / limit) + (norm - norm)
+    is_unlimited, limit = _finite(convert(clip_norm, hint=norm.dtype))
+    scale = raw.SelectV2(is_unlimited, 1.0, limit * raw.Minimum.pair(1.0 / norm, 1.0 / limit))
+    scale += norm - norm  # Every result is NaN if the norm is infinite.
     return [
         None if each is None else _like(each, _values(each) * cast_dense(scale, each.dtype))
         for each in tensors

@@ -8,6 +8,7 @@ from headrace._src.api.integers import integers
 from headrace._src.api.maths.reductions import reduce_all, reduce_max
 from headrace._src.api.overrides import overridable
 from headrace._src.base import dtypes
+from headrace._src.base.errors import invalid
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.static import static_value
@@ -92,11 +93,9 @@ def histogram_fixed_width_bins(
 ) -> Tensor:
     """The bin that `histogram_fixed_width` counts each value in. It is int32, as in TensorFlow."""
     values, count = convert(values), convert(nbins, dtypes.int32)
-    bounds = convert(value_range, hint=values.dtype)
-    if (ends := static_value(bounds)) is not None and not ends[0] < ends[1]:
-        raise ValueError(f"value_range must go up, got {ends}")
+    bounds = convert(value_range)
     if (number := static_value(count)) is not None and number <= 0:
-        raise ValueError(f"nbins must be positive, got {number}")
+        raise invalid(f"nbins must be positive, got {number}")
     shares = (values - bounds[0]) / (bounds[1] - bounds[0])
     bins = cast_dense(count, shares.dtype)
     return cast_dense(raw.ClipByValue(raw.Floor(bins * shares), 0, bins - 1), dtypes.int32)

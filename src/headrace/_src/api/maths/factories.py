@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._src.api.overrides import elementwise
+from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 
@@ -20,7 +21,7 @@ def unary(public_name: str, op_name: str, summary: str) -> Public:
     """`function(x, name=None)`."""
 
     def dense(x: Any, name: str | None = None) -> Any:
-        return getattr(raw, op_name)(x)
+        return getattr(raw, op_name)(convert(x))
 
     general = elementwise(_described(dense, public_name, summary))
 

@@ -5,7 +5,6 @@ from typing import Any
 from headrace._src.api.integers import integers
 from headrace._src.api.maths.factories import binary, unary
 from headrace._src.api.overrides import elementwise
-from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
@@ -21,7 +20,6 @@ is_inf = unary("is_inf", "IsInf", "Whether x is infinite.")
 is_nan = unary("is_nan", "IsNan", "Whether x is NaN.")
 logical_and = binary("logical_and", "LogicalAnd", "Whether both are true.")
 logical_or = binary("logical_or", "LogicalOr", "Whether either is true.")
-logical_not = unary("logical_not", "LogicalNot", "Whether x is false.")
 bitwise_and = binary("bitwise_and", "BitwiseAnd", "The bits that are set in both.")
 bitwise_or = binary("bitwise_or", "BitwiseOr", "The bits that are set in either.")
 bitwise_xor = binary("bitwise_xor", "BitwiseXor", "The bits that are set in just one.")
@@ -31,9 +29,15 @@ right_shift = binary("right_shift", "RightShift", "The bits of x moved down by y
 
 
 @elementwise
+def logical_not(x: Any, name: str | None = None) -> Tensor:
+    """Whether x is false."""
+    return raw.LogicalNot(x)
+
+
+@elementwise
 def logical_xor(x: Any, y: Any, name: str = "LogicalXor") -> Tensor:
     """Whether just one is true."""
-    return raw.NotEqual(convert(x, dtypes.bool_), convert(y, dtypes.bool_))
+    return raw.LogicalAnd(raw.LogicalOr(x, y), raw.LogicalNot(raw.LogicalAnd(x, y)))
 
 
 def _neighbours(x: Any) -> tuple[Tensor, Tensor]:

@@ -9,19 +9,20 @@ from headrace._src.api.integers import integers, reduced_axes
 from headrace._src.api.overrides import overridable
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
+from headrace._src.core.handlers import current
 from headrace._src.core.registry import raw
 from headrace._src.core.static import shape_of
 from headrace._src.core.tensor import Tensor
 
 
 def _reduction(public_name: str, op_name: str, summary: str) -> Callable[..., Any]:
+    hint = dtypes.bool_ if op_name in ("All", "Any") else None
+
     def function(
         input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
     ) -> Tensor:
-        op = getattr(raw, op_name)
-        if not isinstance(input_tensor, Tensor):
-            input_tensor = op.operands((input_tensor, integers(0)), {})[0]
-        return op(input_tensor, reduced_axes(input_tensor, axis), keep_dims=bool(keepdims))
+        x = convert(input_tensor, hint=hint)
+        return getattr(raw, op_name)(x, reduced_axes(x, axis), keep_dims=bool(keepdims))
 
     function.__name__ = function.__qualname__ = public_name
     function.__doc__ = f"{summary} along these axes, or by default along all."
@@ -36,6 +37,17 @@ reduce_mean = _reduction("reduce_mean", "Mean", "The mean, in the input's dtype,
 reduce_min = _reduction("reduce_min", "Min", "The least element")
 reduce_prod = _reduction("reduce_prod", "Prod", "The product")
 reduce_sum = _reduction("reduce_sum", "Sum", "The sum")
+
+
+def root_of_sum(squares: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    """A length. Its gradient is 0 at 0, where the root's own would be infinite."""
+    total = raw.Sum(squares, axes, keep_dims=keepdims)
+    if current.handler is None:  # No gradient can be asked for.
+        return raw.Sqrt(total)
+    zero = element(0, total.dtype)
+    is_zero = raw.Equal.pair(total, zero)
+    root = raw.Sqrt(raw.SelectV2(is_zero, element(1, total.dtype), total))
+    return raw.SelectV2(is_zero, zero, root)
 
 
 def reduce_logsumexp(
@@ -115,18 +127,18 @@ def cumsum(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
     """The running sum along an axis. An exclusive one leaves out the element itself."""
-    return raw.Cumsum(x, integers(axis), exclusive=exclusive, reverse=reverse)
+    return raw.Cumsum(convert(x), integers(axis), exclusive=exclusive, reverse=reverse)
 
 
 def cumprod(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
     """The running product along an axis. An exclusive one leaves out the element itself."""
-    return raw.Cumprod(x, integers(axis), exclusive=exclusive, reverse=reverse)
+    return raw.Cumprod(convert(x), integers(axis), exclusive=exclusive, reverse=reverse)
 
 
 def cumulative_logsumexp(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
     """The running log(sum(exp(x))) along an axis, without overflow."""
-    return raw.CumulativeLogsumexp(x, integers(axis), exclusive=exclusive, reverse=reverse)
+    return raw.CumulativeLogsumexp(convert(x), integers(axis), exclusive=exclusive, reverse=reverse)

@@ -12,7 +12,7 @@ from headrace._src.api.integers import (
     swap_with_last,
 )
 from headrace._src.base import dtypes
-from headrace._src.core.conversion import convert, convert_alike
+from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of, shape_of
 from headrace._src.core.tensor import Tensor
@@ -155,7 +155,7 @@ def searchsorted(
     """Where each value would go in the sorted last axis: left or right of its equals."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', got {side!r}")
-    sequence, values = convert_alike(sorted_sequence, values)
+    sequence, values = convert(sorted_sequence), convert(values)
     op = raw.LowerBound if side == "left" else raw.UpperBound
     found = op(_as_rows(sequence), _as_rows(values), out_type=out_type)
     return raw.Reshape(found, shape_of(values))

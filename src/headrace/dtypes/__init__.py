@@ -10,4 +10,5 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             float16 float32 float64 half=float16 int16 int32 int64 int8 qint16 qint32 qint8 quint16
             quint8 resource string uint16 uint32 uint64 uint8 variant""",
     },
+    submodules="experimental",
 )

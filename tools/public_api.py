@@ -1,0 +1,29 @@
+"""Walks Headrace's public modules beside TensorFlow's."""
+
+import inspect
+
+import tensorflow
+
+import headrace
+
+OUT_OF_SCOPE = ("data", "distribute", "estimator", "keras", "lite")
+
+
+def public_names(owner):
+    return sorted(name for name in dir(owner) if not name.startswith("_"))
+
+
+def modules(path="tf", ours=headrace, theirs=tensorflow):
+    """(dotted name, our module, TensorFlow's or None) for each public module that is in scope."""
+    yield path, ours, theirs
+    for name in public_names(ours):
+        member = None if name in OUT_OF_SCOPE or path == "tf.raw_ops" else getattr(ours, name)
+        # An alias, such as one module under a second name, is walked where it is at home.
+        if inspect.ismodule(member) and member.__name__ == f"{ours.__name__}.{name}":
+            yield from modules(f"{path}.{name}", member, getattr(theirs, name, None))
+
+
+def shared(ours, theirs):
+    """(name, ours, TensorFlow's) for each public member that both have."""
+    for name in sorted({*public_names(ours)} & {*public_names(theirs)} - {*OUT_OF_SCOPE}):
+        yield name, getattr(ours, name), getattr(theirs, name)
