@@ -114,6 +114,18 @@ class Variable(TensorOperators):
         self._synchronization, self._aggregation = synchronization, aggregation
         self._hold(value._array.copy())
 
+    @classmethod
+    def _around(cls, state: VariableState, trainable: bool) -> "Variable":
+        """The variable for storage that a loaded graph already has."""
+        variable = cls.__new__(cls)
+        variable._dtype, variable._shape = state.dtype, TensorShape(state.read().shape)
+        variable._name, variable._trainable = f"{state.name}:0", trainable
+        variable._constraint = None
+        variable._synchronization = VariableSynchronization.AUTO
+        variable._aggregation = VariableAggregation.NONE
+        variable._state, variable._handle = state, Tensor(box(state), dtypes.resource)
+        return variable
+
     def _hold(self, array: Array) -> None:
         self._state = VariableState(self._name.removesuffix(":0"), self._dtype)
         self._state.write(array)
