@@ -15,4 +15,5 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.io.parsing": """parse_example parse_sequence_example parse_single_example
             parse_single_sequence_example""",
     },
+    submodules="gfile",
 )
