@@ -72,6 +72,8 @@ test_elementwise = table(
     given(FULL, [[1], [2]])(lambda tf, x, y: [tf.bitwise.bitwise_and(x, y), tf.equal(x, y)]),
     r(lambda tf, x: [tf.add_n([x, x, x]), tf.math.scalar_mul(2.0, x), tf.complex(x, x)]),
     r(lambda tf, x: [tf.where(x > 2), tf.where(x > 2, x, 0.0), tf.where([[True]], x, -x)]),
+    r(lambda tf, x: [tf.debugging.assert_equal(x, x), tf.debugging.assert_less(0.0, x), x][-1]),
+    failing(lambda tf, x: tf.debugging.assert_greater(x, 1.0)),
     failing(lambda tf, x: tf.equal(x, x[:1, :1])),
     failing(lambda tf, x: tf.nn.log_softmax(x)),
     failing(lambda tf, x: tf.broadcast_to(x, [2, 3])),

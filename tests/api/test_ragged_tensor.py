@@ -179,3 +179,19 @@ def test_traced_rows_that_do_not_match_are_refused_when_it_runs():
     add = headrace.function(operator.add, [headrace.RaggedTensorSpec([None, None])] * 2)
     with pytest.raises(headrace.errors.InvalidArgumentError, match="do not broadcast"):
         add(*map(headrace.ragged.constant, ([[1.0, 2], [3]], [[1.0], [2, 3]])))
+
+
+def test_other_row_lengths_need_no_new_trace():
+    traces = []
+    total = headrace.function(lambda x: traces.append(x) or headrace.reduce_sum(x))
+    assert [int(total(headrace.ragged.range([size, 2]))) for size in (1, 3, 4)] == [1, 4, 7]
+    assert len(traces) == 1
+
+
+def test_no_row_is_cut_to_a_width_that_another_branch_or_a_spec_has():
+    tf, x = headrace, headrace.ragged.constant(ROWS)
+    even = tf.RaggedTensor.from_tensor(tf.ones([1, 2]))
+    chosen = tf.function(lambda is_even: tf.cond(is_even, lambda: even, lambda: x).to_tensor())
+    stated = tf.function(lambda y: y.to_tensor(), [tf.RaggedTensorSpec([None, 2], ragged_rank=1)])
+    for found in chosen(tf.constant(False)), stated(x):
+        assert found.numpy().tolist() == [[1, 2, 3], [0, 0, 0], [4, 5, 0]]

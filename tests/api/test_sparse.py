@@ -20,7 +20,7 @@ def gradient(tf, function, x):
 
 test_tensor = table(
     lambda tf: tf.SparseTensor([[0, 1]], ["a"], [2, 2]),
-    s(lambda tf, x: [x.with_values(x.values > 0), x * 2.0, x / [1.0, 2, 3]]),
+    s(lambda tf, x: [x.with_values(x.values > 0), x * 2.0, tf.ones([3]) * x, x / [1.0, 2, 3]]),
     given(IDS)(lambda tf, x: x / 2),
     given(S, traced=False)(lambda tf, x: [x.shape, x.dtype]),
     s(lambda tf, x: [tf.abs(x), tf.square(x), tf.tanh(x), tf.cast(x, tf.int32), tf.identity(x)]),
@@ -113,3 +113,18 @@ def test_a_sparse_tensor_keeps_its_shape_inside_a_function():
         found, same = dense(x)
         assert found.numpy().tolist() == [1, 0, 0][:count] and same.shape == [count]
     assert shapes == [[2], [3]]
+
+
+def test_a_branch_or_a_loop_may_change_the_shape():
+    tf = headrace
+
+    @tf.function
+    def grown(is_small):
+        def step(count, x):
+            return count + tf.size(tf.sparse.to_dense(x)), tf.sparse.concat(0, [x, x])
+
+        x = tf.cond(is_small, lambda: tf.sparse.eye(2), lambda: tf.sparse.eye(3))
+        count, y = tf.while_loop(lambda count, x: count < 5, step, (0, tf.sparse.eye(1)))
+        return count, *(tf.shape(tf.sparse.to_dense(each)) for each in (x, y))
+
+    assert [x.numpy().tolist() for x in grown(tf.constant(False))] == [7, [3, 3], [8, 1]]

@@ -12,6 +12,7 @@ from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape, TensorSpec
 from headrace._src.state.variable import Variable
 from headrace._src.structures.layout import Layout, join, opened, split
+from headrace._src.structures.shaped_spec import ShapedSpec
 
 
 class Held:
@@ -51,6 +52,18 @@ class CallType(NamedTuple):
         return _same_nesting(self.layout, other.layout) and all(
             map(_admits, self.leaves, other.leaves)
         )
+
+    def with_open_counts(self) -> "CallType":
+        """The type that admits any number of values in each sparse or ragged argument."""
+        leaves = iter(self.leaves)
+
+        def visit(layout: Layout) -> list[Any]:
+            if layout is None:
+                return [next(leaves)]
+            own = [leaf for member in layout[2] for leaf in visit(member)]
+            return layout[1]._component_specs if isinstance(layout[1], ShapedSpec) else own
+
+        return CallType(self.layout, tuple(visit(self.layout)))
 
     def joined(self, other: "CallType") -> "CallType | None":
         """The narrowest type that admits both, if they differ only in their tensors' sizes."""

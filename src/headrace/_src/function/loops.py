@@ -11,7 +11,8 @@ from headrace._src.function.arguments import is_within
 from headrace._src.function.branches import as_predicate, merged_layout
 from headrace._src.graph import control
 from headrace._src.structures import nest
-from headrace._src.structures.layout import check_same, join, split
+from headrace._src.structures.layout import Layout, check_same, join, split
+from headrace._src.structures.shaped_spec import ShapedSpec
 
 
 class _Variable:
@@ -36,6 +37,7 @@ class _Variable:
             shape for pair in zip(members, bounds, strict=True) for shape in _shapes(*pair)
         ]
         self._check_shapes(self.tensors, "enters the loop with")
+        self.layout = _without_sizes(self.layout)
 
     def after_step(self, value: Any) -> list[Tensor]:
         leaves, layout = split(value, expand=True)
@@ -62,6 +64,14 @@ class _Variable:
                     f"{self.name} must keep the shape {bound}, but {when} the shape "
                     f"{tensor.shape}; to let it vary, give it a shape invariant"
                 )
+
+
+def _without_sizes(layout: Layout) -> Layout:
+    """A step may change a sparse or ragged tensor's sizes, so its trace must not assume them."""
+    if layout is None:
+        return None
+    detail = layout[1]._without_sizes() if isinstance(layout[1], ShapedSpec) else layout[1]
+    return layout[0], detail, tuple(map(_without_sizes, layout[2]))
 
 
 def _shapes(member: Any, bound: Any) -> list[TensorShape]:

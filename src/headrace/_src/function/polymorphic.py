@@ -107,6 +107,7 @@ class PolymorphicFunction:
     def _found_or_traced(
         self, call_type: CallType, leaves: list[Any], is_exact: bool
     ) -> ConcreteFunction:
+        call_type = call_type.with_open_counts()
         for known, concrete in self._traces.items():
             if known == call_type or (not is_exact and known.admits(call_type)):
                 return concrete

@@ -146,7 +146,7 @@ def to_dense(x: Nested, default: Any, shape: Any) -> Any:
     """Padded or cut to `shape`. A size of None there, or no shape, fits the longest row."""
     flat = x.flat
     default = zero_of(flat.dtype) if default is None else convert(default, flat.dtype)
-    natural = [-1, *(-1 if each.width is None else each.width for each in x.partitions)]
+    natural = [-1, *map(_full_width, x.partitions)]
     if shape is None and flat.ndim is None:
         inner_shape = raw.Shape(flat, out_type=dtypes.int64)[1:]
         wanted = raw.ConcatV2([_vector(natural), inner_shape], 0)
@@ -160,9 +160,18 @@ def to_dense(x: Nested, default: Any, shape: Any) -> Any:
     splits = [each.splits for each in x.partitions]
     kinds = ["ROW_SPLITS"] * x.depth
     dense = raw.RaggedTensorToTensor(wanted, flat, default, splits, row_partition_types=kinds)
-    if dense.ndim and (count := splits[0].shape[0]) and known_int(wanted[0]) == -1:
-        dense.set_shape([count - 1, *dense.shape[1:]])
+    if shape is None and flat.ndim:
+        edges = splits[0].shape[0]
+        widths = [each.static_width for each in x.partitions]
+        dense.set_shape([edges and edges - 1, *widths, *flat.shape[1:]])
     return dense
+
+
+def _full_width(partition: Partition) -> Any:
+    """A spec may state a width that the rows do not have, and nothing must be cut for that."""
+    if partition.width is None:
+        return -1
+    return raw.Maximum(longest(partition.lengths()), partition.width)
 
 
 def _vector(sizes: Any) -> Any:

@@ -48,6 +48,16 @@ class ShapedSpec(TypeSpec):
                 dims = tuple(a if a == b else None for a, b in zip(dims, other.shape, strict=True))
         return type(self)(dims, *self._key_past_shape)
 
+    def _merged(self, other: Any) -> TypeSpec:
+        if (common := self.most_specific_common_supertype([other])) is None:
+            raise TypeError(f"one value cannot be both a {self} and a {other}")
+        return common
+
+    def _without_sizes(self) -> TypeSpec:
+        """The spec that trusts only what the component tensors' own shapes say."""
+        rank = self._shape.rank
+        return type(self)(None if rank is None else [None] * rank, *self._key_past_shape)
+
     @property
     def _key_past_shape(self) -> tuple[Any, ...]:
         return self._dtype, *self._details

@@ -108,6 +108,8 @@ class SparseTensor(NeverDense):
     def __mul__(self, dense: Any) -> "SparseTensor":
         return self._with_dense(raw.SparseDenseCwiseMul, dense, self.dtype)
 
+    __rmul__ = __mul__
+
     def __truediv__(self, dense: Any) -> "SparseTensor":
         wide = dtypes.float32 if self.dtype.size < 4 else dtypes.float64
         dtype = wide if self.dtype.is_integer else self.dtype

@@ -119,6 +119,10 @@ def _one_hot(dense: Function, indices: Any, axis: Any = None, **options: Any) ->
     return indices.with_flat_values(dense(indices.flat_values, axis=axis - depth, **options))
 
 
+def _assertion(dense: Function, x: Any, y: Any, **options: Any) -> Any:
+    return dense(*_broadcast([x, y])[1], **options)
+
+
 def _add_n(dense: Function, inputs: Any) -> Any:
     partitions, flats = _broadcast(inputs)
     return wrapped(Nested(sum(flats[1:], flats[0]), partitions))
@@ -162,6 +166,18 @@ def _matmul(dense: Function, a: Any, b: Any, **options: Any) -> Any:
 
 # These are given the dense function first.
 _WRAPPING: dict[str, Function] = {
+    **{
+        f"assert_{relation}": _assertion
+        for relation in (
+            "equal",
+            "none_equal",
+            "less",
+            "less_equal",
+            "greater",
+            "greater_equal",
+            "near",
+        )
+    },
     "add_n": _add_n,
     "bincount": _bincount,
     "matmul": _matmul,
