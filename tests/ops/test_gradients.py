@@ -1,6 +1,7 @@
 """Every row's gradient against TensorFlow's, eagerly and traced, and against finite differences."""
 
 import functools
+import re
 
 import pytest
 import tensorflow as tf
@@ -122,11 +123,19 @@ def may_give_floats(op):
     return False
 
 
+# No tape meets these: TF1's frames become If and While first, and its TensorArrays become lists.
+RAISED = re.compile(
+    r"(Ref)?(Enter|Exit|Merge|NextIteration|Switch)|_SwitchN|LoopCond|TensorArray.*"
+)
+
+
 def test_ops_have_the_gradients_that_tensorflow_has():
     known = set(their_ops._gradient_registry.list())
     lacking, unmarked = [], []
     for op in [registry.find(name) for name in NAMES if name in known]:
         if op.takes_functions:  # The tape differentiates the functions themselves.
+            continue
+        if RAISED.fullmatch(op.name):
             continue
         if their_ops._gradient_registry.lookup(op.name) is None:
             if op.gradient_rules != [] and may_give_floats(op):
