@@ -16,6 +16,9 @@ from headrace._src.fs.policy import FilePolicy
 
 Kind = TypeVar("Kind")
 
+# On a node of a loaded model: its Resources, which hold whatever function the node ends up in.
+OWNER_ATTR = "_owner"
+
 
 def box(content: Any) -> Array:
     """A scalar array that holds any object: a resource, a variant or a string."""
@@ -78,6 +81,12 @@ class Context:
 
     def at(self, node: str) -> "Context":
         return Context(self.resources, self.deadline, node)
+
+    def within(self, owner: Resources) -> "Context":
+        """The same call, with another's files and named resources. Node states stay the caller's."""
+        resources = copy.copy(owner)
+        resources.node_states = self.resources.node_states
+        return Context(resources, self.deadline, self.node)
 
     def state(self, create: Callable[[], Kind]) -> Kind:
         """This node's own state, made on its first run."""

@@ -18,7 +18,7 @@ from headrace._src.base.errors import (
     locate,
 )
 from headrace._src.core import dispatch, registry
-from headrace._src.core.context import Context, box
+from headrace._src.core.context import OWNER_ATTR, Context, box
 from headrace._src.core.eager import KERNEL_FAULTS as KERNEL_FAULTS
 from headrace._src.core.gradient_rule import GradientRule
 from headrace._src.core.handlers import Handler, current
@@ -170,6 +170,9 @@ class Op:
 
     def bind(self, attrs: Attrs) -> Callable[..., list[Array]]:
         """The kernel as a function from flat arrays (and `context=`) to a list of arrays."""
+        if (owner := attrs.get(OWNER_ATTR)) is not None:
+            inner = self.bind({name: x for name, x in attrs.items() if name != OWNER_ATTR})
+            return lambda *arrays, context: inner(*arrays, context=context.within(owner))
         keywords = with_attrs(self.kernel, attrs)
         kernel = functools.partial(self.kernel, **keywords) if keywords else self.kernel
         outputs = self.signature.outputs
