@@ -82,5 +82,7 @@ CASES = [
     Case("DrawBoundingBoxes", rand(3, 9, 8, 4), rand(3, 30, 4, low=-0.5, high=1.5)),
     Case("DrawBoundingBoxesV2", rand(2, 9, 8, 1), scattered(2, 3), rand(2, 4)),
     Case("DrawBoundingBoxesV2", rand(2, 9, 8, 3), scattered(2, 3), rand(0, 4)),
+    Case("DrawBoundingBoxes", rand(2, 9, 8, 1), scattered(2, 12)),
+    Case("DrawBoundingBoxesV2", rand(2, 9, 8, 1), scattered(2, 12), rand(0, 4)),
     Rejects("DrawBoundingBoxes", rand(1, 2, 2, 2), scattered(1, 1), match="channels"),
 ]

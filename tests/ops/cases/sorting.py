@@ -16,10 +16,6 @@ def successor(tf, x, k):
     return tf.raw_ops.TopKV2(input=x, k=k)
 
 
-def in_any_order(values, positions):
-    return [np.sort(values), np.sort(positions)]
-
-
 CASES = [
     Case("TopKV2", rand(2, 3, 7), 3),
     Case("TopKV2", rand(3, 100), 5),
@@ -29,7 +25,8 @@ CASES = [
     Case("TopKV2", values([-0.0, INF, 0, -INF, -0.0]), 4, only=FLOATS),
     Case("TopKV2", rand(5), np.int64(2), index_type=dtypes.int64, only=ONE),
     Case("TopKV2", rand(5), np.int16(2), index_type=dtypes.int16, only=ONE),
-    Case("TopKV2", rand(9), 4, sorted=False, canonical=in_any_order, only=ONE),
+    Case("TopKV2", rand(3, 9), 4, sorted=False),
+    *(Case("TopKV2", rand(5, 70), k, sorted=False, only=TIED) for k in (1, 2, 7, 16, 69, 70)),
     Case("TopKV2", rand(2, 3), 0, only=ONE),
     Case("TopKV2", rand(0, 3), 2, only=ONE),
     Rejects("TopKV2", rand(3), 4, match="at most"),

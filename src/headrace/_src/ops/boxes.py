@@ -444,7 +444,9 @@ _PALETTE = np.array(
 def DrawBoundingBoxesV2(images: Array, boxes: Array, colors: Array = _PALETTE) -> Array:
     """The images with the outline of each box drawn on, in the colours in turn."""
     _, height, width, channels = images.shape
-    palette = (colors if colors.size else _PALETTE)[:, :channels]
+    if colors is _PALETTE or not colors.size:  # On a grey image, every default colour is white.
+        colors = _PALETTE if channels > 1 else np.ones((1, 1), np.float32)
+    palette = colors[:, :channels]
     edges: Any = (boxes * np.array([height - 1, width - 1] * 2, np.float32)).astype(np.int64)
     result = images.copy()
     for canvas, outlines in zip(result, edges.tolist(), strict=True):

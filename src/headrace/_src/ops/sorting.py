@@ -1,5 +1,6 @@
 """Ranking and searching: the greatest elements, places in sorted rows, and distinct values."""
 
+import heapq
 import math
 from typing import Any
 
@@ -53,19 +54,38 @@ def _top_positions(rows: Array, k: int) -> Array:
     return length - 1 - column[order[ends[:, None] - np.arange(1, k + 1)]]
 
 
-def _take_top(x: Array, keys: Array, k: int) -> tuple[Array, Array]:
+def _heap_positions(row: Array, k: int) -> list[int]:
+    """Where the k greatest are, as a heap of the best so far leaves them: TensorFlow's order."""
+    heap = [(value, -place) for place, value in enumerate(row[: k + 1].tolist())]
+    heapq.heapify(heap)
+    heapq.heappop(heap)
+    start = k + 1
+    while start < len(row):  # In ever longer runs, of which ever fewer elements can get in.
+        places = start + np.flatnonzero(row[start : 2 * start] > heap[0][0])
+        for value, place in zip(row[places].tolist(), places.tolist(), strict=True):
+            if value > heap[0][0]:
+                heapq.heappop(heap)
+                heapq.heappush(heap, (value, -place))
+        start *= 2
+    return [-place for _, place in heap]
+
+
+def _take_top(x: Array, keys: Array, k: int, is_sorted: bool = True) -> tuple[Array, Array]:
     """The elements of `x` with the k greatest keys along the last axis, and their positions."""
     *batch, length = x.shape
     count = math.prod(batch)
-    positions = _top_positions(keys.reshape(count, length), k)
+    rows = keys.reshape(count, length)
+    if is_sorted or not (count and 1 < k < length) or np.isnan(rows).any():
+        positions = _top_positions(rows, k)
+    else:
+        positions = np.array([_heap_positions(row, k) for row in rows])
     values = x.reshape(count, length)[np.arange(count)[:, None], positions]
     return values.reshape(*batch, k), positions.reshape(*batch, k)
 
 
-# With `sorted` off any order is right, so the sorted one is too.
-@op("input: T -> values: T, indices: int32", T=REALS, hints={"sorted": True}, widen=True)
-def TopK(x: Array, *, k: int) -> tuple[Array, Array]:
-    return _take_top(x, x, k)
+@op("input: T -> values: T, indices: int32", T=REALS, widen=True)
+def TopK(x: Array, *, k: int, sorted: bool = True) -> tuple[Array, Array]:
+    return _take_top(x, x, k, sorted)
 
 
 @op(
@@ -73,12 +93,11 @@ def TopK(x: Array, *, k: int) -> tuple[Array, Array]:
     T=REALS,
     Tk=_SHORT_INDEX,
     index_type=_SHORT_INDEX,
-    hints={"sorted": True},
     reads=["k"],
     widen=True,
 )
-def TopKV2(x: Array, k: Array) -> tuple[Array, Array]:
-    return _take_top(x, x, k.item())
+def TopKV2(x: Array, k: Array, *, sorted: bool = True) -> tuple[Array, Array]:
+    return _take_top(x, x, k.item(), sorted)
 
 
 def _top_shapes(x: Spec, k: Dimension, axis: int = -1) -> tuple[Shape, Shape]:
