@@ -101,7 +101,7 @@ def runner_of(function: Function) -> Any:
 
 
 def kernel_for(op: Op, attrs: dict[str, Any], arrays: Sequence[Array]) -> Callable[..., Any]:
-    if "f" in attrs:
+    if op.name.endswith("PartitionedCall"):
         return runner_of(attrs["f"])
     builder = Builder()
     builder.name = op.name

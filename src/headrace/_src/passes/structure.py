@@ -2,10 +2,11 @@
 
 from headrace._src.base import limits
 from headrace._src.base.errors import exhausted
-from headrace._src.graph.ir import Function, has_dead_values
+from headrace._src.core.registry import raw
+from headrace._src.graph.ir import Function, Node, has_dead_values
 from headrace._src.passes.raise_branches import raise_branches
 from headrace._src.passes.raise_loops import ENTERS, raise_loops
-from headrace._src.passes.surgery import cut_out
+from headrace._src.passes.surgery import cut_out, dtypes_of
 
 
 def structured(function: Function) -> Function:
@@ -24,8 +25,17 @@ def structured(function: Function) -> Function:
             if has_dead_values(function):
                 function = raise_branches(function)
             for node in function.nodes:
+                if node.op.name == "BatchFunction":
+                    _make_call(node)
                 node.attrs = node.map_functions(lambda inner: visit(inner, depth + 1))
         done[original] = function
         return function
 
     return visit(function, 0)
+
+
+def _make_call(node: Node) -> None:
+    """Each request is a batch of its own here, and as a plain call it is inlined."""
+    given = {"f": node.attrs["f"], "Tin": dtypes_of(node.inputs), "Tout": node.attrs["Tout"]}
+    node.op = raw.StatefulPartitionedCall
+    node.attrs = node.op.complete(given)
