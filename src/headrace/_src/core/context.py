@@ -83,7 +83,7 @@ class Context:
         return Context(self.resources, self.deadline, node)
 
     def within(self, owner: Resources) -> "Context":
-        """The same call, with another's files and named resources. Node states stay the caller's."""
+        """The same call, with another's files and named resources, but its own node states."""
         resources = copy.copy(owner)
         resources.node_states = self.resources.node_states
         return Context(resources, self.deadline, self.node)
