@@ -69,3 +69,12 @@ def test_batched_gather_nd(shape, data):
     x, picks = numbers(shape), abs(numbers([*shape[:count], 2])) % shape[count]
     want = np.take_along_axis(x, picks.reshape(picks.shape + (1,) * (x.ndim - count - 1)), count)
     check(lambda x, i: tf.gather_nd(x, i, count), want, x, picks[..., None])
+
+
+def test_a_full_reduction_is_a_scalar_at_any_rank():
+    def total(x):
+        assert tf.reduce_sum(x).shape == ()
+        assert tf.reduce_sum(x, keepdims=True).shape.rank is None
+        return tf.reduce_sum(x)
+
+    assert tf.function(total, [tf.TensorSpec(None)])([[1.0, 2.0]]) == 3

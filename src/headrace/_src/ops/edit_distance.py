@@ -36,7 +36,7 @@ def EditDistance(*inputs: Array, normalize: bool = True) -> Array:
     sizes = tuple(np.maximum(inputs[2], inputs[5])[:-1].tolist())
     distances, nothing = filled(sizes, np.zeros((), np.float32)), inputs[1][:0]
     shape = np.array([*sizes, 0])
-    hypotheses, truths = _sequences(*inputs[:2], shape), _sequences(*inputs[3:5], shape)
+    hypotheses, truths = (_sequences(inputs[at], inputs[at + 1], shape) for at in (0, 3))
     for place in hypotheses.keys() | truths.keys():
         truth = truths.get(place, nothing)
         distance = np.float32(_levenshtein(hypotheses.get(place, nothing), truth))

@@ -12,23 +12,25 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
+from headrace._src.core.handlers import current_trace
 from headrace._src.core.registry import raw
 from headrace._src.core.static import shape_of
 from headrace._src.core.tensor import Tensor
 
 
 @functools.cache
-def _element_array(value: int, dtype: DType) -> Any:
+def _remembered(value: int, dtype: DType) -> Tensor:
     if dtype is dtypes.string and not value:
-        return np.array(b"", object)
+        return Tensor(np.array(b"", object), dtype)
     if dtype in (dtypes.string, dtypes.resource, dtypes.variant):
         raise TypeError(f"the dtype {dtype.name} has no {value}")
-    return np.full((), value, dtypes.numpy_dtype(dtype))
+    return Tensor(np.full((), value, dtypes.numpy_dtype(dtype)), dtype)
 
 
 def element(value: int, dtype: DType) -> Tensor:
     """The scalar 0 or 1. The zero of strings is the empty one."""
-    return convert(_element_array(value, dtype))
+    scalar, trace = _remembered(value, dtype), current_trace()
+    return scalar if trace is None else trace.constant(scalar._array, dtype)
 
 
 def _refuse_layout(layout: Any) -> None:
@@ -94,7 +96,7 @@ def eye(
     name: str | None = None,
 ) -> Tensor:
     """An identity matrix, or a batch of them. It need not be square."""
-    batch = [] if batch_shape is None else cast_dense(integers(batch_shape), dtypes.int32)
+    batch: Any = [] if batch_shape is None else cast_dense(integers(batch_shape), dtypes.int32)
     rows = known(num_rows)
     if num_columns is None:
         return raw.MatrixDiag(ones(joined(batch, [rows]), dtype))

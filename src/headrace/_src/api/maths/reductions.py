@@ -22,7 +22,10 @@ def _reduction(public_name: str, op_name: str, summary: str) -> Callable[..., An
         input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
     ) -> Tensor:
         x = convert(input_tensor, hint=hint)
-        return getattr(raw, op_name)(x, reduced_axes(x, axis), keep_dims=bool(keepdims))
+        result = getattr(raw, op_name)(x, reduced_axes(x, axis), keep_dims=bool(keepdims))
+        if x._dims is None and axis is None and not keepdims:
+            result.set_shape(())
+        return result
 
     function.__name__ = function.__qualname__ = public_name
     function.__doc__ = f"{summary} along these axes, or by default along all."
