@@ -68,6 +68,8 @@ test_joining = table(
         lambda tf, x: [tf.strings.format("{}", x), tf.strings.format("{}", [x], summarize=-1)]
     ),
     lambda tf: tf.strings.format("% and %", (tf.eye(2), "text"), placeholder="%"),
+    lambda tf: tf.strings.format("{}", tf.ragged.range(tf.range(7)), summarize=2),
+    given(DEEP)(lambda tf, x: tf.strings.format("{} {}", [x + "'\\", x == "a"], summarize=-1)),
     fails(lambda tf: tf.strings.format("{} {}", [1])),
     on(POINTS)(lambda tf, x: [tf.strings.unicode_encode(y, "UTF-8") for y in (x, x[0], x[None])]),
     given(ragged([[[104], []], [[233, 33]]]))(lambda tf, x: tf.strings.unicode_encode(x, "UTF-8")),

@@ -5,11 +5,13 @@ import sys
 import uuid
 from typing import Any
 
+from headrace._src.api.strings.joining import format
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor_operators import TensorOperators
 from headrace._src.structures import nest
+from headrace._src.structures.ragged import RaggedTensor
 
 _MARK = uuid.uuid4().hex[:6]  # Stands for a tensor. Users' text may hold braces, but not this.
 
@@ -39,9 +41,13 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     if unknown := kwargs.keys() - options.keys():
         raise ValueError(f"print has no option {min(unknown)!r}")
     options |= kwargs
-    tensors, parts = [], []
+    tensors: list[Any] = []
+    parts = []
 
     def slot(leaf: Any) -> Any:
+        if isinstance(leaf, RaggedTensor):
+            tensors.append(leaf)
+            return _Slot()
         if isinstance(leaf, Composite):
             return {type(leaf).__name__: nest.map_structure(slot, leaf._components)}
         if not isinstance(leaf, TensorOperators):
@@ -54,6 +60,6 @@ def print(*inputs: Any, **kwargs: Any) -> None:
             value if isinstance(value, str) else pprint.pformat(nest.map_structure(slot, value))
         )
     template = str(options["sep"]).join(parts)
-    summarize = options["summarize"]
-    text = raw.StringFormat(tensors, template=template, placeholder=_MARK, summarize=summarize)
+    summarize: Any = options["summarize"]
+    text = format(template, tensors, _MARK, summarize)
     raw.PrintV2(text, output_stream=_stream_name(options["output_stream"]), end=options["end"])

@@ -1,5 +1,6 @@
 """Functions that make one string of several elements."""
 
+import itertools
 from typing import Any
 
 from headrace._src.api.composites.reductions import reduced
@@ -9,7 +10,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of
 from headrace._src.structures.nested_rows import Nested, merged_axes
 from headrace._src.structures.ragged import RaggedTensor, nested, wrapped
-from headrace._src.structures.row_partition import Partition, size_along
+from headrace._src.structures.row_partition import Partition, pick, size_along
 
 Name = str | None
 
@@ -38,6 +39,27 @@ def unsorted_segment_join(
     return raw.UnsortedSegmentJoin(inputs, segment_ids, num_segments, separator=separator)
 
 
+def _text(tensor: Any, summarize: int) -> Any:
+    """A scalar string, with `summarize` entries at each end of a long row."""
+    if not isinstance(tensor, RaggedTensor):
+        return raw.StringFormat([tensor], summarize=summarize)
+    parts = nested(tensor)
+    texts, partitions = parts.deepened(parts.rank - 1, dtypes.int64)
+    if texts.dtype is dtypes.string:
+        texts = "'" + raw.StaticRegexReplace(texts, pattern=r"(['\\])", rewrite=r"\\\1") + "'"
+    else:
+        texts = raw.AsString(texts)
+    for each in reversed([Partition.uniform(1, parts.rows()), *partitions]):
+        ids = each.row_ids()
+        if summarize > 0:
+            places = each.positions(ids)
+            is_hidden = (places >= summarize) & (places < pick(each.lengths(), ids) - summarize)
+            kept = raw.Where(~is_hidden | (places == summarize))[:, 0]
+            texts, ids = pick(raw.SelectV2(is_hidden, "...", texts), kept), pick(ids, kept)
+        texts = "[" + raw.UnsortedSegmentJoin(texts, ids, each.rows(), separator=", ") + "]"
+    return texts[0]
+
+
 def format(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: Name = None
 ) -> Any:
@@ -46,6 +68,11 @@ def format(
     inputs = [inputs] if is_one else list(inputs)
     if (count := template.count(placeholder)) != len(inputs):
         raise ValueError(f"the template has {count} placeholders, got {len(inputs)} inputs")
+    if any(isinstance(each, RaggedTensor) for each in inputs):
+        # Piece by piece, since the op would put a ragged tensor's text in quotes.
+        first, *rest = template.split(placeholder)
+        pairs = ([_text(x, summarize), after] for x, after in zip(inputs, rest, strict=True))
+        return raw.StringJoin([first, *itertools.chain(*pairs)])
     return raw.StringFormat(inputs, template=template, placeholder=placeholder, summarize=summarize)
 
 
