@@ -14,6 +14,23 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "shape": to_shape,
     "tensor": to_array,
 }
+# What tools leave on a node when they change its op, as in freezing or folding a graph.
+_LEFT_BEHIND = (
+    "N axis container data_format dilations epsilon explicit_paddings is_filter_const is_training "
+    "is_weight_const keep_dims ksize padding shared_name strides use_cudnn_on_gpu use_locking "
+    "validate_indices validate_shape value"
+)
+
+
+def is_stray(name: str, value: Any) -> bool:
+    """Whether an attribute that an op does not declare is a leftover, which TensorFlow ignores.
+
+    Any other may ask for something that we do not do.
+    """
+    describes_tensors = value.WhichOneof("value") in ("type", "shape")
+    return bool(describes_tensors or value.list.type or value.list.shape) or (
+        name in _LEFT_BEHIND.split()
+    )
 
 
 def resolved(attributes: Mapping[str, Any], bindings: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,10 +17,10 @@ from headrace._src.graph import attributes
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.graph.order import in_order, reachable
 
+GRAPH_VERSION = 2474  # What TensorFlow 2.22 writes.
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 _INTERNAL_OPS = ("_Weight", "_Compiled", "_Resource", "_Callback")
 _BACK_EDGES = ("NextIteration", "RefNextIteration")
-_PYTHON_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _SCALAR_PLACEHOLDERS_SINCE = 22  # Earlier producers wrote `[]` for an unknown shape.
 _EDGE = re.compile(r"([^:]*)(?::([A-Za-z_]\w*))?(?::([0-9]+))?")
 
@@ -114,19 +114,6 @@ class Library:
             finally:
                 self._open.pop()
         return self._converted[key]
-
-
-def refuse_missing(missing: Mapping[str, str]) -> None:
-    if not missing:
-        return
-    listed = ", ".join(f'{op} (node "{node}")' for op, node in sorted(missing.items()))
-    advice = "Ops from a custom op library cannot be loaded."
-    if missing.keys() & _PYTHON_CALLBACKS:
-        advice = "The model calls back into the Python program that made it, which no file holds."
-    raise unimplemented(
-        f"the outputs need ops that Headrace lacks: {listed}. {advice} "
-        "To leave these nodes out, choose inputs after them or outputs before them."
-    )
 
 
 def _declared_dtypes(argument: Any, bindings: Mapping[str, Any]) -> list[DType]:
@@ -274,6 +261,8 @@ class Converter:
         op = find_op(node_def.op)
         assert op is not None
         known = op.signature.attributes
+        if not given.keys() <= known.keys() and self.library.producer <= GRAPH_VERSION:
+            given = {k: v for k, v in given.items() if k in known or not attributes.is_stray(k, v)}
         attrs = op.complete(
             {
                 name: name in known

@@ -1,28 +1,30 @@
 """A GraphDef from which functions are cut."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
-from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.base.errors import OpError, invalid, locate, unimplemented
+from headrace._src.core.op import Op
 from headrace._src.core.spec import Shape, Spec
 from headrace._src.formats.tensors import to_shape
 from headrace._src.graph.importer import (
+    GRAPH_VERSION,
     PLACEHOLDERS,
     Converter,
     Library,
     find_op,
     index_nodes,
-    refuse_missing,
     source_name,
     tensor_key,
 )
 from headrace._src.graph.ir import Function, Value
+from headrace._src.graph.missing import refuse_missing
 from headrace._src.graph.order import reachable
 
-GRAPH_VERSION = 2474  # What TensorFlow 2.22 writes.
+_SUMMARIES = {f"{kind}Summary" for kind in ("Histogram", "Image", "Merge", "Scalar", "Tensor")}
+_SUMMARIES |= {"AudioSummary", "AudioSummaryV2", "TensorSummaryV2"}
 
 
 class GraphSource:
@@ -38,6 +40,8 @@ class GraphSource:
 
     def node(self, name: str) -> Any:
         if name not in self.nodes:
+            import difflib
+
             close = difflib.get_close_matches(name, self.nodes, 5)
             hint = f"; the closest names are {', '.join(close)}" if close else ""
             raise invalid(f"the graph has no node named {name!r}{hint}")
@@ -59,7 +63,14 @@ class GraphSource:
             return [source_name(text) for text in self.node(name).input if not is_cut(text)]
 
         found = reachable([source_name(text) for text in roots if not is_cut(text)], sources)
-        return [node_def for name, node_def in self.nodes.items() if name in found]
+        node_defs = [node_def for name, node_def in self.nodes.items() if name in found]
+        if summaries := {each.name for each in node_defs if each.op in _SUMMARIES}:
+            # A summary only makes a string, so one that control edges alone reach need not run.
+            others = [each for each in node_defs if each.name not in summaries]
+            uses = [*roots, *(text for each in others for text in each.input)]
+            if summaries.isdisjoint(source_name(text) for text in uses if text[:1] != "^"):
+                return others
+        return node_defs
 
     def extract(
         self, feeds: Mapping[str, Spec], fetches: Sequence[str], targets: Sequence[str] = ()
@@ -76,10 +87,16 @@ class GraphSource:
         results = [converter.dereferenced(converter.lookup(name)[0]) for name in fetches]
         return Function("graph", list(converter.feeds.values()), converter.nodes, results)
 
+    def _op_and_attrs(self, node_def: Any) -> tuple[Op, dict[str, Any]]:
+        try:
+            return Converter(self.library, {}).op_and_attrs(node_def)
+        except OpError as error:
+            raise locate(error, f"{node_def.op}: ", f'\n  node:   "{node_def.name}"') from None
+
     def output_dtypes(self, node_def: Any) -> list[DType] | None:
         """The dtypes of a node's outputs, or None if neither its op nor its attributes say."""
         if node_def.op in self.library.definitions or find_op(node_def.op):
-            op, attrs = Converter(self.library, {}).op_and_attrs(node_def)
+            op, attrs = self._op_and_attrs(node_def)
             return [dtype for each in op.signature.outputs for dtype in each.declared(attrs)]
         for name in ("output_types", "component_types", "Tout"):
             if name in node_def.attr and node_def.attr[name].list.type:
@@ -87,7 +104,7 @@ class GraphSource:
         return None
 
     def feed_spec(self, name: str) -> Spec:
-        """What may be fed for a tensor. Only a declared shape binds it; an inferred one does not."""
+        """What may be fed for a tensor. A declared shape binds it; an inferred one does not."""
         node_name, index = tensor_key(name)
         node_def = self.node(node_name)
         found = self.output_dtypes(node_def)
@@ -97,7 +114,7 @@ class GraphSource:
             raise invalid(f"the node {node_name!r} has {len(found)} outputs, so no output {index}")
         shape: Shape = None
         if node_def.op in PLACEHOLDERS:
-            shape = Converter(self.library, {}).op_and_attrs(node_def)[1]["shape"]
+            shape = self._op_and_attrs(node_def)[1]["shape"]
         elif node_def.op.startswith("IteratorGetNext") and "output_shapes" in node_def.attr:
             shapes = node_def.attr["output_shapes"].list.shape
             shape = to_shape(shapes[index]) if index < len(shapes) else None
@@ -109,7 +126,7 @@ class GraphSource:
             for position, text in enumerate(node_def.input):
                 is_use = source_name(text) == key[0] and text[0] != "^" and tensor_key(text) == key
                 if is_use and (node_def.op in self.library.definitions or find_op(node_def.op)):
-                    op, attrs = Converter(self.library, {}).op_and_attrs(node_def)
+                    op, attrs = self._op_and_attrs(node_def)
                     for dtype in op.input_dtypes(attrs)[position : position + 1]:
                         return dtype
         op_name = self.nodes[key[0]].op
