@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from headrace._src.base import dtypes
 from headrace._src.base.errors import invalid
 from headrace._src.graph.importer import PLACEHOLDERS, find_op, source_name, tensor_key
 from headrace._src.graph.order import reachable
@@ -17,8 +18,13 @@ _SCAFFOLDING_NAME = re.compile(
 _SCAFFOLDING_OP = re.compile(r"Summary|^(Resource)?(Sparse)?Apply|^Save|^Restore|IsInitialized")
 _NEVER_OUTPUTS = re.compile(
     r"Const|NoOp|Placeholder.*|Variable(V2)?|VarHandleOp|IsVariableInitialized|LoopCond"
-    r"|(Ref)?(Switch|Enter|NextIteration)"
+    r"|(Ref)?(Switch|Enter|NextIteration)|IteratorTo.*|(?!Reduce).*Dataset(V\d)?"
 )
+# What an assertion leaves behind when it is settled while the graph is built.
+_ASSERTION_NAME = re.compile(r"(^|/)([Aa]ssert(_\w+)?)/")
+_GRADIENT_NAME = re.compile(r"(?:^|/)gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
+# These may have an effect, but are there for their result.
+_USEFUL_EFFECTS = ("CheckNumerics", "Print", "DatasetToSingleElement", "ReduceDataset")
 _ONE_USEFUL_OUTPUT = ("Merge", "RefMerge", "FusedBatchNorm")
 
 
@@ -28,7 +34,7 @@ def is_source(node: Any) -> bool:
 
 
 def likely_outputs(graph: GraphSource, inputs: Sequence[str] | None) -> list[str]:
-    """The tensors that nothing uses, and that depend on an input if any do."""
+    """The tensors that nothing uses. Of those, each test below keeps the likelier, if any pass."""
     nodes = {
         name: node
         for name, node in graph.nodes.items()
@@ -45,7 +51,10 @@ def likely_outputs(graph: GraphSource, inputs: Sequence[str] | None) -> list[str
         starts = list(map(source_name, inputs))
     downstream = reachable(starts, lambda name: users.get(name, ()))
     ends = [name for name in ends if name in downstream] or ends
+    ends = [name for name in ends if not _ASSERTION_NAME.search(name)] or ends
     ends = [name for name in ends if not nodes[name].op.endswith("Exit")] or ends
+    losses = {match[1] for match in map(_GRADIENT_NAME.search, graph.nodes) if match}
+    ends = [name for name in ends if name not in losses] or ends
     found = [
         f"{name}:{index}"
         for name in ends
@@ -65,7 +74,11 @@ def _may_be_output(graph: GraphSource, node: Any) -> bool:
         if source is not None and source.op.startswith(("Switch", "RefSwitch", "Var")):
             return False
     op = find_op(node.op)
-    return op is None or op.removable
+    if op is None:
+        return True
+    handles = (dtypes.resource, dtypes.variant)
+    gives_handles = any(each.type in handles or each.is_reference for each in op.signature.outputs)
+    return (op.removable or node.op.startswith(_USEFUL_EFFECTS)) and not gives_handles
 
 
 def _count_outputs(graph: GraphSource, node: Any) -> int:

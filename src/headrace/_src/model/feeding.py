@@ -1,14 +1,14 @@
 """Checks a call's feeds, and puts them in the order of the function's parameters."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.base.errors import invalid
-from headrace._src.core.spec import Spec, describe
+from headrace._src.core.spec import Shape, Spec, describe
 from headrace._src.core.tensor import Tensor, array_of
 from headrace._src.model.casting import as_feed
 from headrace._src.model.interface import Port
@@ -28,15 +28,32 @@ class _Parameter:
 
     def checked(self, name: str, value: Any) -> Array:
         array = as_feed(name, array_of(value) if type(value) is Tensor else value, self.spec.dtype)
-        if not self.spec.admits(array.shape):
-            is_batch = self.spec.admits((1, *array.shape))
-            raise invalid(
-                f"the input {name!r} must have the shape {describe(self.spec.shape)}, got "
-                f"{describe(array.shape)}{'; add a batch dimension in front' * is_batch}"
-            )
+        self.check_shape(name, array.shape)
         if len(self.passed) < _REMEMBERED_SHAPES:
             self.passed.add(array.shape)
         return array
+
+    def check_shape(self, name: str, shape: Shape) -> None:
+        wanted = self.spec.shape
+        if wanted is not None and shape is not None and not _may_match(wanted, shape):
+            is_batch = _may_match(wanted, (1, *shape))
+            raise invalid(
+                f"the input {name!r} must have the shape {describe(wanted)}, got "
+                f"{describe(shape)}{'; add a batch dimension in front' * is_batch}"
+            )
+
+
+def _may_match(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(None in pair or pair[0] == pair[1] for pair in pairs)
+
+
+class Feed(NamedTuple):
+    """What the caller gives, under one of its names, for one tensor."""
+
+    name: str
+    parameter: _Parameter
+    value: Any
 
 
 class Feeder:
@@ -79,38 +96,53 @@ class Feeder:
         return arguments
 
     def _first_arguments(self, feeds: Mapping[str, Any]) -> list[Any]:
-        arguments = self._blank.copy()
-        fed: dict[str, str] = {}
+        flat = self.flattened(feeds)
+        arguments = self.assembled(flat)
+        route = [feed.parameter for feed in flat]
+        is_plain = len(feeds) == len(route) == len(set(route))
+        if is_plain and len(self._routes) < _REMEMBERED_SHAPES:
+            self._routes[tuple(feeds)] = route
+        return arguments
+
+    def flattened(self, feeds: Mapping[str, Any]) -> list[Feed]:
+        """Checks the names, and takes sparse and ragged inputs apart."""
+        flat, fed = [], set()
         for name, value in feeds.items():
             if name not in self._keys:
                 raise invalid(f"the model has no input {name!r}; its inputs are {self._listed()}")
             port = self._ports[self._keys[name]]
+            fed.update(port.tensors)
             for tensor, part in zip(port.tensors, _parts(name, port, value), strict=True):
-                parameter = self._parameters[tensor]
-                array = parameter.checked(name, part)
-                if tensor in fed and not _is_equal(arguments[parameter.position], array):
-                    raise invalid(
-                        f"{fed[tensor]!r} and {name!r} are one tensor, but got two values"
-                    )
-                arguments[parameter.position], fed[tensor] = array, name
+                flat.append(Feed(name, self._parameters[tensor], part))
         if missing := [key for key in self._required if self._ports[key].tensors[0] not in fed]:
             listed = ", ".join(map(repr, missing))
             raise invalid(f"no value was given for {listed}; the inputs are {self._listed()}")
-        is_dense = all(self._ports[self._keys[name]].kind == "dense" for name in feeds)
-        if is_dense and len(fed) == len(feeds) and len(self._routes) < _REMEMBERED_SHAPES:
-            self._routes[tuple(feeds)] = [self._parameters[tensor] for tensor in fed]
+        return flat
+
+    def assembled(self, feeds: Sequence[Feed]) -> list[Any]:
+        """Checks and casts the values, and adds the defaults."""
+        arguments = self._blank.copy()
+        fed: dict[_Parameter, str] = {}
+        for name, parameter, value in feeds:
+            array = parameter.checked(name, value)
+            if parameter in fed and not _is_equal(arguments[parameter.position], array):
+                raise invalid(f"{fed[parameter]!r} and {name!r} are one tensor, but got two values")
+            arguments[parameter.position], fed[parameter] = array, name
         return arguments
 
     def _listed(self) -> str:
         described = [
-            f"{key!r} ({self._parameters[port.tensors[0]].spec if port.kind == 'dense' else port.kind})"
+            f"{key!r} ({spec if port.kind == 'dense' else port.kind})"
             for key, port in self._ports.items()
+            for spec in [self._parameters[port.tensors[0]].spec]
         ]
         return ", ".join(described) or "none"
 
 
 def _is_equal(first: Array, second: Array) -> bool:
-    return np.array_equal(first, second, equal_nan=first.dtype.kind in "fc")
+    if first.shape != second.shape:
+        return False
+    return bool(np.all((first == second) | ((first != first) & (second != second))))  # Or NaN.
 
 
 def _parts(name: str, port: Port, value: Any) -> Sequence[Any]:

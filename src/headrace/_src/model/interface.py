@@ -7,7 +7,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core.spec import Shape
 from headrace._src.formats.tensors import to_array, to_shape
-from headrace._src.graph.importer import tensor_key
+from headrace._src.graph.importer import source_name, tensor_key
 from headrace._src.model.endpoints import likely_inputs, likely_outputs
 from headrace._src.saved.stored import StoredModel
 
@@ -45,7 +45,7 @@ def interface_of(
     signature: str | None = None,
 ) -> Interface:
     input_names, output_names = _names(inputs, "inputs"), _names(outputs, "outputs")
-    signature = _chosen_signature(stored, signature, output_names)
+    signature = _chosen_signature(stored, signature, input_names, output_names)
     known_inputs, known_outputs = _ports_of(stored.signatures[signature]) if signature else ({}, {})
     fed = None if input_names is None else _named(stored, input_names, known_inputs)
     if output_names is None and not signature:
@@ -65,14 +65,18 @@ def tensors_of(ports: Mapping[str, Port]) -> list[str]:
 def _names(given: str | Iterable[str] | None, what: str) -> list[str] | None:
     if given is None:
         return None
-    names = [given] if isinstance(given, str) else list(given)
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(isinstance(name, str) for name in names):
         raise invalid(f"{what} must be names, got {names!r}")
+    if what == "outputs" and not names:
+        raise invalid("outputs must name at least one tensor, or be None")
+    if controls := [name for name in names if name.startswith("^")]:
+        raise invalid(f"{controls[0]!r} is not the name of a tensor")
     return names
 
 
 def _chosen_signature(
-    stored: StoredModel, wanted: str | None, outputs: list[str] | None
+    stored: StoredModel, wanted: str | None, inputs: list[str] | None, outputs: list[str] | None
 ) -> str | None:
     found = stored.signatures
     listed = ", ".join(found) or "none"
@@ -80,9 +84,17 @@ def _chosen_signature(
         if wanted not in found:
             raise invalid(f"{stored.path} has no signature {wanted!r}; it has: {listed}")
         return wanted
-    keys = {key for each in found.values() for key in each.outputs}
-    if outputs is not None and keys.isdisjoint(outputs):
-        return None  # The caller names tensors of the graph.
+    if outputs is not None:
+        # A key that is a tensor's name too needs no signature, so it chooses none.
+        keys = {name for name in inputs or () if source_name(name) not in stored.graph.nodes}
+        found = {
+            name: each
+            for name, each in found.items()
+            if any(key in each.outputs for key in outputs) or not keys.isdisjoint(each.inputs)
+        }
+        if not found:
+            return None  # The caller names tensors of the graph.
+        listed = ", ".join(found)
     if len(found) == 1:
         return next(iter(found))
     if _DEFAULT_SIGNATURE in found:
@@ -103,7 +115,7 @@ def _named(stored: StoredModel, names: list[str], known: Mapping[str, Port]) -> 
         if name in known:
             ports[name] = known[name]
             continue
-        if known and name.partition(":")[0] not in stored.graph.nodes:
+        if known and source_name(name) not in stored.graph.nodes:
             raise invalid(f"{name!r} is no tensor, nor one of the signature's: {', '.join(known)}")
         stored.graph.node(tensor_key(name)[0])
         ports[name] = Port("dense", (canonical(name),))

@@ -50,11 +50,12 @@ def model_of(stored: StoredModel, interface: Interface, may_use_files: bool) -> 
     defaults = {name: box(os.fsencode(path)) for name, path in assets.items() if name not in specs}
     specs |= dict.fromkeys(defaults, Spec(dtypes.string, ()))
     function = graph.extract(specs, tensors_of(interface.outputs))
-    if unfed := [node.name for node in function.nodes if node.op.name in PLACEHOLDERS[:2]]:
-        raise invalid(f"the outputs also need these as inputs: {', '.join(unfed)}")
     resources = Resources(FilePolicy(None if may_use_files else stored.folder, stored.checkpoint))
     restore(stored, function, resources)
     program = Program(function, resources)
+    # Only now is it known which branches are never taken, and so need no inputs.
+    if unfed := [node.name for node in program.function.nodes if node.op.name in PLACEHOLDERS[:2]]:
+        raise invalid(f"the outputs also need these as inputs: {', '.join(unfed)}")
     refuse_unset(stored, program.function, resources)
     defaults = _defaults(stored, interface, specs) | defaults
     return Model(interface, program, resources, specs, defaults)

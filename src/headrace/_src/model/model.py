@@ -10,6 +10,7 @@ import numpy as np
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context, Resources
+from headrace._src.core.handlers import current
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
@@ -71,26 +72,35 @@ class Model:
         """Run on a dict of inputs, on the only input, or on inputs given as keywords."""
         if named or type(feeds) is not dict:
             feeds = self._as_dict(feeds, named)
-        arguments = self._feeder.arguments(feeds)
-        if self._keeps_feeds:  # A queue or a table may hold an array that its owner then changes.
-            arguments = [array.copy() for array in arguments]
-        context = self._context
-        if self._timeout is not None:
-            context = Context(context.resources, time.monotonic() + self._timeout)
-        tensors = []
-        for array, dtype in zip(self._program(context, arguments), self._dtypes, strict=False):
-            for argument in arguments:
-                if array is argument or (
-                    array.base is not None and np.may_share_memory(array, argument)
-                ):
-                    array = array.copy()
-            tensors.append(Tensor(array, dtype))
+        if current.handler is None:
+            tensors = list(map(Tensor, self._run(self._feeder.arguments(feeds)), self._dtypes))
+        else:
+            from headrace._src.model.recorded import call_as_op
+
+            flat = self._feeder.flattened(feeds)
+            tensors = call_as_op(self._feeder, flat, self._program.function, self._run)
         return {
             key: tensors[where[0]]
             if kind == "dense"
             else _joined(kind, [tensors[i] for i in where])
             for key, kind, where in self._ports
         }
+
+    def _run(self, arguments: list[Array]) -> list[Array]:
+        if self._keeps_feeds:  # A queue or a table may hold an array that its owner then changes.
+            arguments = [array.copy() for array in arguments]
+        context = self._context
+        if self._timeout is not None:
+            context = Context(context.resources, time.monotonic() + self._timeout)
+        results = []
+        for array in self._program(context, arguments):
+            for argument in arguments:
+                if array is argument or (
+                    array.base is not None and np.may_share_memory(array, argument)
+                ):
+                    array = array.copy()
+            results.append(array)
+        return results
 
     def _as_dict(self, feeds: Any, named: dict[str, Any]) -> dict[str, Any]:
         if feeds is _NOTHING:

@@ -40,7 +40,7 @@ def restore(stored: StoredModel, main: Function, resources: Resources) -> None:
         function = _extracted(stored.graph, feeds, [saver.restore_op_name], needed)
         _run(_restoring_only(function, variables, resources), feeds, resources)
     elif stored.checkpoint:
-        _restore_by_name(stored.checkpoint, variables)
+        _restore_by_name(stored, stored.checkpoint, variables)
     _run(initialiser, stored.assets, resources)
 
 
@@ -81,12 +81,16 @@ def _initialisers(stored: StoredModel, needed: set[str]) -> list[str]:
         if (table := source_name(node.input[0])) in needed
         and nodes[table].op.startswith("HashTable")
     ]
-    if "local_variables" in stored.meta.collection_def:
-        for data in stored.meta.collection_def["local_variables"].bytes_list.value:
-            variable = stored.parsed(messages.VariableDef, data)
-            if source_name(variable.variable_name) in needed:
-                found.append(variable.initializer_name)
+    for variable in _variable_defs(stored, "local_variables"):
+        if source_name(variable.variable_name) in needed:
+            found.append(variable.initializer_name)
     return found
+
+
+def _variable_defs(stored: StoredModel, collection: str) -> list[Any]:
+    found = stored.meta.collection_def
+    listed = found[collection].bytes_list.value if collection in found else ()
+    return [stored.parsed(messages.VariableDef, data) for data in listed]
 
 
 def _extracted(
@@ -150,9 +154,19 @@ def _entries(builder: Builder, vector: Any, outputs: Sequence[Value]) -> Value:
     return builder.constant(vector.constant[chosen], dtypes.string)
 
 
-def _restore_by_name(prefix: str, variables: set[VariableState]) -> None:
+def _restore_by_name(stored: StoredModel, prefix: str, variables: set[VariableState]) -> None:
+    """For a model with no saver. A variable's partitions are stored under the whole's name."""
     checkpoint = open_checkpoint(prefix)
+    parts = {
+        source_name(each.variable_name): each.save_slice_info_def
+        for each in _variable_defs(stored, "variables")
+        if each.save_slice_info_def.full_name
+    }
     for variable in variables:
-        entry = checkpoint.entries.get(variable.name)
+        key, block = variable.name, None
+        if (part := parts.get(key)) is not None:
+            extents = zip(part.var_offset, part.var_shape, strict=False)
+            key, block = part.full_name, tuple(slice(at, at + size) for at, size in extents)
+        entry = checkpoint.entries.get(key)
         if entry is not None and entry.dtype is variable.dtype:
-            variable.write(checkpoint.read(variable.name))
+            variable.write(checkpoint.read(key, block))
