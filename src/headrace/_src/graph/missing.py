@@ -36,13 +36,13 @@ def _cause(op: str) -> str:
     return "TensorFlow has kernels that Headrace does not implement."
 
 
-def refuse_missing(missing: Mapping[str, str]) -> None:
-    """`missing` has a node for each op."""
+def refuse_missing(missing: Mapping[str, str], can_cut: bool = True) -> None:
+    """`missing` has a node for each op. `can_cut`: whether the user chooses inputs and outputs."""
     if not missing:
         return
     listed = ", ".join(f'{op} (node "{node}")' for op, node in sorted(missing.items()))
     causes = " ".join(dict.fromkeys(map(_cause, sorted(missing))))
+    remedy = " To leave these nodes out, choose inputs after them or outputs before them."
     raise unimplemented(
-        f"the outputs need ops that Headrace lacks: {listed}. {causes} "
-        "To leave these nodes out, choose inputs after them or outputs before them."
+        f"the outputs need ops that Headrace lacks: {listed}. {causes}{remedy if can_cut else ''}"
     )

@@ -115,10 +115,13 @@ class Variable(TensorOperators):
         self._hold(value._array.copy())
 
     @classmethod
-    def _around(cls, state: VariableState, trainable: bool) -> "Variable":
+    def _around(
+        cls, state: VariableState, trainable: bool, shape: TensorShape | None = None
+    ) -> "Variable":
         """The variable for storage that a loaded graph already has."""
         variable = cls.__new__(cls)
-        variable._dtype, variable._shape = state.dtype, TensorShape(state.read().shape)
+        variable._dtype = state.dtype
+        variable._shape = TensorShape(state.read().shape) if shape is None else shape
         variable._name, variable._trainable = f"{state.name}:0", trainable
         variable._constraint = None
         variable._synchronization = VariableSynchronization.AUTO
