@@ -125,10 +125,10 @@ def _read(value: Any) -> Any:
 
 
 def _scalar_beside(value: Any, other: Any) -> Any:
-    """A Python number as a tensor like `other`. Zero is left out, as -0.0 equals it."""
-    if type(value) not in (int, float) or type(other) is not Tensor or not value:
+    """A Python number as a tensor like `other`."""
+    if type(value) not in (int, float) or type(other) is not Tensor:
         return value
-    key = type(value), value, other._dtype._number
+    key = type(value), value or str(value), other._dtype._number  # -0.0 equals 0.0.
     if (tensor := _scalars.get(key)) is None:
         if current_trace() is not None:
             return value

@@ -22,8 +22,16 @@ MOST_REMEMBERED = 512
 
 resources = Resources()  # What eager ops and traced functions share.
 
-_PRODUCTS = ("MatMul", "BatchMatMul", "Conv2D", "Conv3D", "DepthwiseConv2dNative")
-_SMALL_PRODUCT = 1 << 14  # Elements in all inputs. Up to this, a native call costs more than NumPy.
+_COMPILED = (
+    "MatMul",
+    "BatchMatMul",
+    "Conv2D",
+    "Conv3D",
+    "DepthwiseConv2dNative",
+    "MaxPool",
+    "AvgPool",
+)
+_SMALL = 1 << 14  # Elements in all inputs. Up to this, a native call costs more than NumPy.
 
 
 def _with_errstate(kernel: Callable[..., Any], *arrays: Array) -> Any:
@@ -61,8 +69,8 @@ class Attrs(dict[str, Any]):
 def _prepared(op: Any, attrs: Attrs, key: Any, arrays: Sequence[Array]) -> Any:
     """Check inputs of these shapes, and give the kernel for them."""
     op.validate(arrays, attrs)
-    is_large = sum(math.prod(array.shape) for array in arrays) > _SMALL_PRODUCT
-    if op.takes_functions or (is_large and op.name.startswith(_PRODUCTS)):
+    is_large = sum(math.prod(array.shape) for array in arrays) > _SMALL
+    if op.takes_functions or (is_large and op.name.startswith(_COMPILED)):
         # Found by name, as an op is: the engine is far above this layer.
         kernel = importlib.import_module("headrace._src.engine.eager").kernel_for(op, attrs, arrays)
     elif op.takes_context:

@@ -19,6 +19,7 @@ from headrace._src.opkit import (
     unbox,
     unimplemented,
 )
+from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.sequences import (
     blank,
     check_dtype,
@@ -393,3 +394,5 @@ def _define_stack(version: str, inputs: str, handle: str) -> None:
 
 _define_stack("", "", "handle: Ref(string)")
 _define_stack("V2", "max_size: int32", "handle: resource")
+
+no_gradients("StackPush StackPop")

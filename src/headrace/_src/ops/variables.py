@@ -28,7 +28,7 @@ from headrace._src.opkit import (
     unbox,
 )
 from headrace._src.opkit.elements import zeros
-from headrace._src.opkit.gradients import IndexedSlices
+from headrace._src.opkit.gradients import IndexedSlices, no_gradients
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import ANY, INDEX_32, INDICES, NUMBERS, REALS
 from headrace._src.opkit.variables import (
@@ -411,3 +411,6 @@ def _count_up_to(handle: Array, *, T: DType, limit: int) -> Array:
 
 for _name, _input in (("CountUpTo", "ref: Ref(T)"), ("ResourceCountUpTo", "resource: resource")):
     op(f"{_input} -> output: T", name=_name, T=INDICES, stateful=True)(_count_up_to).shape(_scalar)
+
+no_gradients("Assign AssignAdd AssignSub ScatterAdd ScatterSub ScatterMul ScatterDiv")
+no_gradients("ScatterNdAdd ScatterNdSub ScatterNdUpdate")
