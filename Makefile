@@ -23,11 +23,13 @@ lint: .venv-develop/installed
 	$(DEVELOP)/lint-imports
 	$(DEVELOP)/python tools/index_ops.py --check
 	$(DEVELOP)/python tools/ops_table.py --check
+	$(DEVELOP)/python tools/api_table.py --check
 	$(DEVELOP)/python tools/unicode_scripts.py --check
 
 generate: .venv-develop/installed
 	$(DEVELOP)/python tools/index_ops.py
 	$(DEVELOP)/python tools/ops_table.py
+	$(DEVELOP)/python tools/api_table.py
 	$(DEVELOP)/python tools/unicode_scripts.py
 
 bench: .venv-bench/installed $(MODEL_NAMES:%=$(MODELS)/%/case.json)
