@@ -1,6 +1,7 @@
 """Builds functions from Python, and runs them compiled and on the NumPy kernels."""
 
 import contextlib
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -11,10 +12,10 @@ from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
+from headrace._src.engine.specialiser import CompileWarning
 from headrace._src.graph.ir import Builder, Value
-from headrace._src.jit import bands, native, winograd_steps
+from headrace._src.jit import bands, narrow_steps, native, winograd_steps
 from headrace._src.jit.plan import Plan
-from headrace._src.jit.steps import Nest
 from headrace._src.jit.target import Target
 
 
@@ -43,7 +44,8 @@ def native_runs():
             plans.append(plan)
         return results
 
-    with mock.patch.object(Plan, "__call__", recording):
+    with mock.patch.object(Plan, "__call__", recording), warnings.catch_warnings():
+        warnings.simplefilter("error", CompileWarning)
         yield plans
 
 
@@ -101,12 +103,8 @@ def check(build, *arrays, calls=1, tolerance=2e-5):
     return plans
 
 
-def kernels(steps):
-    """The kernels of some steps, those in nests too."""
-    for step in steps:
-        yield step.kernel
-        if isinstance(step.kernel, Nest):
-            yield from kernels(step.kernel.steps)
+def kernels(plans):
+    return {kernel for plan in plans for kernel in plan.kernels}
 
 
 def normal(seed, *shape, scale=1.0):
@@ -114,10 +112,11 @@ def normal(seed, *shape, scale=1.0):
 
 
 @contextlib.contextmanager
-def every_path():
+def every_path(least_saving=0):
     """Take the paths that are meant for large tensors on small ones too."""
     with (
         mock.patch.multiple(winograd_steps, LEAST_GAIN=0.01, LEAST_CHANNELS=8, _OWN_TILES=3),
         mock.patch.multiple(bands, LARGE_BYTES=0, BAND_BYTES=12_000, SPILL_COST=1000),
+        mock.patch.multiple(narrow_steps, LEAST_SAVING=least_saving),
     ):
         yield

@@ -60,7 +60,7 @@ def test_bands_match_whole_images(build, target):
     for shape in [(1, 37, 19, 5), (3, 30, 17, 5)]:
         x = normal(0, *shape)
         x[0, 0, 3, 1], x[0, -1, 9, 2] = np.inf, np.nan
-        with harness.on_target(target), harness.every_path():
+        with harness.on_target(target), harness.every_path(least_saving=np.inf):
             plans = harness.check(build, x, calls=2)
         assert max(step.tasks for step in nests(plans)) > len(x)
 

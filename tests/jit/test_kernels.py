@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from headrace._src.core.registry import raw
+from headrace._src.jit.kernels.transpose import TransposeKernel
 from tests.jit import harness
 from tests.jit.harness import normal
 
@@ -76,3 +77,34 @@ def test_rows_of_any_length(columns, target):
 def test_few_channels_share_a_vector():
     (plan,) = harness.check(lambda x: x * normal(1, 3) - normal(2, 3), normal(0, 2, 5, 41, 3))
     assert plan.steps[0].arguments["columns"] >= 41 * 3
+
+
+@harness.each_target
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 0, 1), (2, 1, 0)])
+def test_transposes_by_squares(order, dtype, target):
+    x = np.random.default_rng(0).integers(-(2**31), 2**31, (17, 35, 48), np.int32).view(dtype)
+    function = harness.traced(lambda x: raw.Reshape(raw.Transpose(x, order), [-1]), x)
+    with harness.on_target(target), harness.native_runs() as plans:
+        (got,) = harness.run(function, [x], "always")
+    assert got.tobytes() == x.transpose(order).tobytes()
+    assert [type(step.kernel) for step in plans[0].steps] == [TransposeKernel]
+
+
+@harness.each_target
+@pytest.mark.parametrize(
+    ("taps", "stride", "columns"), [((3, 3), 1, 1), ((2, 9), 2, 2), ((5, 7), 1, 3)]
+)
+def test_narrow_convolution_shares_vectors(taps, stride, columns, target):
+    def build(x):
+        filters = normal(1, *taps, 6, columns, scale=0.1)
+        y = raw.Conv2D(x, filters, strides=(1, stride, stride, 1), padding="SAME")
+        return raw.Tanh(y + normal(2, columns))
+
+    x = normal(0, 2, 9, 101, 6)
+    with harness.on_target(target), harness.every_path():
+        (plan,) = harness.check(build, x, calls=2)
+        assert plan.has_reordered or (target == "neon-shaped" and columns == 3)
+        x[1, 4, 50, 2] = np.inf
+        (plan,) = harness.check(build, x)
+        assert not plan.has_reordered

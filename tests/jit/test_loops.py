@@ -185,3 +185,25 @@ def test_input_projection_leaves_the_loop():
         ours(normal(0, 6, 3, 5))
     (loop,) = loops_of(plans)
     assert sum(step.multiply_adds for step in loop.steps) == 3 * 7 * 7
+
+
+def noisy(x, seed=None):
+    def step(state, t):
+        return tf.random.uniform(tf.shape(t), seed=seed) + 0 * state
+
+    return tf.scan(step, x, x[0], parallel_iterations=1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_unseeded_numbers_are_drawn_before_the_loop(version):
+    ours, _ = both(noisy, version)
+    with harness.native_runs() as plans:
+        draws = np.array([ours(normal(0, 20, 4, 5))[0] for _ in range(2)])
+    assert loops_of(plans)
+    assert len(np.unique(draws)) > 0.98 * draws.size and 0 <= draws.min() < draws.max() < 1
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_seeded_numbers_keep_their_order(version):
+    ours, theirs = both(lambda x: noisy(x, seed=3), version)
+    harness.assert_close(ours(normal(0, 4, 2, 5)), theirs(normal(0, 4, 2, 5)))

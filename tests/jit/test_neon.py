@@ -3,14 +3,20 @@
 import llvmlite.binding as llvm
 import pytest
 
+from headrace._src.base import dtypes
 from headrace._src.jit import native, threads
 from headrace._src.jit.assembly import Code
-from headrace._src.jit.steps import Nest
+from headrace._src.jit.kernels.expression import Expression, Instruction, Operand
+from headrace._src.jit.kernels.transpose import TransposeKernel
+from headrace._src.jit.kernels.winograd import InputKernel, OutputKernel
 from headrace._src.jit.target import Target
 from tests.jit import harness
 from tests.jit.random_graphs import IMAGE_MOVES, TENSOR_MOVES, RandomGraph
 
 NEON = Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon,+fp-armv8")
+STORED = Expression(
+    (Instruction("anchor", dtypes.float32),), (Operand("result", dtypes.float32, "dense", True),)
+)
 _AARCH64 = 183  # The machine number in an ELF header.
 
 
@@ -30,9 +36,15 @@ def test_kernels_compile(seed):
     graph = RandomGraph(seed, (TENSOR_MOVES, IMAGE_MOVES)[seed % 2], False)
     with harness.on_target("neon-shaped"), harness.every_path():
         plans = harness.check(graph, graph.input, tolerance=1e-4)
-    found = {kernel for plan in plans for kernel in harness.kernels(plan.steps)}
-    assert found
-    for kernel in found:
-        if not isinstance(kernel, Nest):
-            kernel.emit(code := Code(NEON))
-            assert_compiles(code.text())
+    assert plans
+    for kernel in harness.kernels(plans):
+        kernel.emit(code := Code(NEON))
+        assert_compiles(code.text())
+
+
+@pytest.mark.parametrize(
+    "kernel", [TransposeKernel(), InputKernel(2), InputKernel(4), OutputKernel(4, False, STORED)]
+)
+def test_special_kernels_compile(kernel):
+    kernel.emit(code := Code(NEON))
+    assert_compiles(code.text())

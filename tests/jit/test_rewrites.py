@@ -1,12 +1,17 @@
 """Rewrites that save work: each must keep the result, and must actually save it."""
 
+import numpy as np
 import pytest
 
+from headrace._src.base.errors import InvalidArgumentError
+from headrace._src.core.context import Resources
 from headrace._src.core.registry import raw
+from headrace._src.engine.program import Program
 from headrace._src.jit.kernels import arithmetic
 from headrace._src.opkit.core_ops import ELEMENTWISE
 from tests.jit import harness
 from tests.jit.harness import normal
+from tests.ops import modes
 
 
 def convolve(x, taps, columns, stride=1, data_format="NHWC"):
@@ -74,3 +79,33 @@ def test_shared_product_is_not_scaled_twice():
         return y * 0.5 * raw.Erfc(-y)
 
     assert len(steps_of(build, 10, 6)) == 1
+
+
+@pytest.mark.parametrize("name", ["SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"])
+def test_embedding_lookup_skips_unique(name):
+    def build(ids):
+        distinct, numbers = raw.Unique(ids)
+        return getattr(raw, name)(
+            raw.GatherV2(normal(0, 9, 4), distinct, 0), numbers, [0, 0, 0, 2, 2]
+        )
+
+    ids = np.array([7, 1, 7, 7, 0])
+    function = harness.traced(build, ids)
+    assert "Unique" not in Program(function, Resources()).function.as_text()
+    harness.assert_close(harness.run(function, [ids], "always"), modes.evaluate(function, [ids]))
+    with pytest.raises(InvalidArgumentError):
+        harness.run(function, [ids + 2], "always")
+
+
+@pytest.mark.parametrize("gap", [1, 2])
+@pytest.mark.parametrize("name", ["Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"])
+def test_uneven_slice_moves_into_a_window(name, gap):
+    def build(x):
+        attrs = {"strides": (1, 1, 1, 1), "padding": "VALID"}
+        if name.endswith("Pool"):
+            y = getattr(raw, name)(x, ksize=(1, 3, gap, 1), **attrs)
+        else:
+            y = getattr(raw, name)(x, normal(1, 3, 2, 4, 1), dilations=(1, gap, gap, 1), **attrs)
+        return raw.StridedSlice(y, [1, 1, 2, 0], y.static, [1, 3, 2, 1])
+
+    assert len(steps_of(build, 3, 15, 14, 4)) == 1

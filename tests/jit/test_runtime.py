@@ -15,8 +15,9 @@ from headrace._src.core.handlers import handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
+from headrace._src.engine.specialiser import CompileWarning
 from headrace._src.graph.ir import Builder
-from headrace._src.jit import native
+from headrace._src.jit import native, plan
 from tests.jit import harness
 from tests.jit.harness import normal
 
@@ -125,6 +126,16 @@ def test_bad_index_gives_the_kernels_error(axis, index):
     with harness.native_runs() as plans:
         harness.assert_close(call(good), [WEIGHTS.take(good, axis) * 2])
     assert plans
+
+
+def test_fault_in_the_compiler_costs_only_speed(monkeypatch):
+    monkeypatch.setattr(plan, "lower", None)
+    x = normal(1, 4, 200)
+    call = caller(harness.traced(layer, x))
+    with pytest.warns(CompileWarning, match="could not compile") as caught:
+        for _ in range(3):
+            harness.assert_close(call(x), [np.maximum(x @ WEIGHTS, 0)])
+    assert len(caught) == 1
 
 
 _SCRIPT = """

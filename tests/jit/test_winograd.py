@@ -21,8 +21,7 @@ def block(depth, columns):
 
 
 def tile_sizes(plans):
-    found = [kernel for plan in plans for kernel in harness.kernels(plan.steps)]
-    return [kernel.size for kernel in found if isinstance(kernel, OutputKernel)]
+    return [kernel.size for kernel in harness.kernels(plans) if isinstance(kernel, OutputKernel)]
 
 
 @harness.each_target

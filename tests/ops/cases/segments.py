@@ -46,6 +46,7 @@ CASES = [
     *(Case(name, rand(200, 32), MANY, np.sort(MANY), only=FEW_TYPES) for name in SPARSE),
     *(Case(f"{name}WithNumSegments", rand(4), np.int64(ROWS), IDS, 7) for name in SPARSE),
     *(Case(name, rand(5, 2), ROWS, IDS, sparse_gradient=True) for name in SPARSE),
+    *(Case(name, rand(4, 2), [3, 0, 3], [0, 1, 2]) for name in SPARSE),
     Case("SparseSegmentMean", rand(4, 2), NONE, NONE, gradient=UNSET),
     Case("SparseSegmentSumWithNumSegments", rand(4, 2), NONE, NONE, 2, sparse_gradient=True),
     *(Rejects("SparseSegmentSum", rand(2), [row], [0], match="indices") for row in (-1, 2)),

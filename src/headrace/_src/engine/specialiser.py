@@ -25,6 +25,10 @@ _CALLS_BEFORE_COMPILING = 2
 _WORK_TO_COMPILE_AT_ONCE = 100_000_000
 
 
+class CompileWarning(RuntimeWarning):
+    """Work that should have been native code runs on the NumPy kernels."""
+
+
 @functools.cache
 def _can_run_native_code() -> bool:
     try:
@@ -32,7 +36,8 @@ def _can_run_native_code() -> bool:
 
         threads.pool()
     except (ImportError, OSError, RuntimeError, AttributeError, TypeError) as error:
-        warnings.warn(f"native code cannot start, so NumPy runs everything: {error}", stacklevel=2)
+        message = f"native code cannot start, so NumPy runs everything: {error}"
+        warnings.warn(message, CompileWarning, stacklevel=2)
         return False
     return True
 
@@ -108,7 +113,15 @@ class Specialiser:
         is_due = self._is_eager or seen > _CALLS_BEFORE_COMPILING
         if not (is_due or (seen == 1 and self._is_heavy(specs))) or not _can_run_native_code():
             return self._interpreter
-        plan, arena_bytes = self._compile(specs)
+        try:
+            plan, arena_bytes = self._compile(specs)
+        except NoScan:
+            plan, arena_bytes = self._interpreter, 0
+        except Exception as error:
+            # A fault of the compiler's costs the caller speed, not the result.
+            message = f"could not compile {self._function.name!r}, so NumPy runs it: {error!r}"
+            warnings.warn(message, CompileWarning, stacklevel=2)
+            plan, arena_bytes = self._interpreter, 0
         self._arena_bytes[key] = arena_bytes
         for oldest in list(self._plans):
             if (
@@ -134,10 +147,7 @@ class Specialiser:
         return False
 
     def _compile(self, specs: Sequence[Spec]) -> tuple[Body, int]:
-        try:
-            function = specialised(self._function, specs, support)
-        except NoScan:
-            return self._interpreter, 0
+        function = specialised(self._function, specs, support)
         lowered = set(filter(support.lowers, function.nodes))
         function = partition(function, lowered, functools.partial(is_worthwhile, self._is_eager))
         natives = []

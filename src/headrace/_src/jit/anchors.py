@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Node, Value, is_weight, weight_of
 from headrace._src.jit.grid_steps import add_window, dense_copy
+from headrace._src.jit.narrow_steps import add_narrow, best_neighbours
 from headrace._src.jit.product_steps import Product, Sizes, add_product
 from headrace._src.jit.steps import Fused, Steps
 from headrace._src.jit.support import CONVOLUTIONS, POOLS, PRODUCTS, WINDOWS, einsum_terms
@@ -58,6 +59,9 @@ def _convolution(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> Non
     if size := best_size(steps, node):
         source = source if source.strides[-1] == 1 else dense_copy(steps, source)
         add_winograd(steps, node, fused, source, size)
+        return
+    if count := best_neighbours(steps, node):
+        add_narrow(steps, node, fused, source, count)
         return
     *window, depth, outputs = filters.static
     channels, channel_stride = source.axes[-1]

@@ -199,10 +199,13 @@ class Code:
     def first_lane(self, vector: Register) -> Register:
         return self.emit(vector.element, 0, f"extractelement {vector}, i64 0")
 
+    def shuffled(self, a: Register, b: Register, lanes: Iterable[int]) -> Register:
+        """These lanes of the two vectors, where those of `b` follow those of `a`."""
+        order = ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.emit(a.element, a.lanes, f"shufflevector {a}, {b}, <{a.lanes} x i32> <{order}>")
+
     def rotated(self, vector: Register, by: int) -> Register:
-        order = ", ".join(f"i32 {(lane + by) % vector.lanes}" for lane in range(vector.lanes))
-        text = f"shufflevector {vector}, {vector.type} poison, <{vector.lanes} x i32> <{order}>"
-        return self.emit(vector.element, vector.lanes, text)
+        return self.shuffled(vector, vector, range(by, by + vector.lanes))
 
     def lane_numbers(self, element: str) -> Register:
         numbers = ", ".join(f"{element} {lane}" for lane in range(self.lanes))

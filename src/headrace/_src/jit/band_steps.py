@@ -1,6 +1,7 @@
 """Turns each chain that `bands.py` finds into one node, and that node into a nest of steps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class _Band:
         rows = rows._replace(first=max(rows.first, 0))
         if amounts.any():
             with handled_by(self._outer):
-                fill = np.zeros((), dtypes.numpy_dtype(image.dtype))
+                fill: Any = np.zeros((), dtypes.numpy_dtype(image.dtype))
                 if image.op == "PadV2":
                     image, before, fill = image.inputs
                     amounts += np.array(before.constant, np.int32)
@@ -125,6 +126,9 @@ def add_bands(steps: Steps, node: Node, inputs: Sequence[View], result: View, lo
         pairs = zip(inputs, node.attrs["rows"], strict=True)
         home = moving(result, Rows(1, 0, 1))
         views = [moving(view, rows) if rows else view for view, rows in pairs]
+        # Those bits would depend on where a band starts, if sums were rearranged.
+        may_reorder, steps.may_reorder = steps.may_reorder, False
         (made,) = lower(function, views, {function.results[0]: home})
+        steps.may_reorder = may_reorder
         if not made.is_same(home):
             add_copy(steps, made, home)

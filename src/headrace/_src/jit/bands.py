@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from headrace._src.graph.ir import Function, Node, Value, is_weight
 from headrace._src.jit.fusion import Group, consumers_of, reduces_rows
+from headrace._src.jit.narrow_steps import best_neighbours
 from headrace._src.jit.steps import Steps
 from headrace._src.jit.support import multiply_adds
 from headrace._src.jit.winograd_steps import best_size
@@ -23,14 +24,14 @@ _WINDOWS = ("Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool")
 
 
 class Rows(NamedTuple):
-    """Row r of a chain's result needs a value's rows from `r * scale + first`, `count` of them."""
+    """Row r of a chain's result needs a value's rows from `r * scale + first`, `span` of them."""
 
     scale: int
     first: int
-    count: int
+    span: int
 
     def height(self, band: int) -> int:
-        return (band - 1) * self.scale + self.count
+        return (band - 1) * self.scale + self.span
 
 
 class Chain(NamedTuple):
@@ -56,8 +57,8 @@ def needed_rows(node: Node, rows: Rows) -> dict[Value, Rows] | None:
     if name in _WINDOWS and all(map(is_weight, node.inputs[1:])):
         taps = node.inputs[1].static[0] if node.inputs[1:] else node.attrs["ksize"][1]
         step, gap = node.attrs["strides"][1], node.attrs.get("dilations", (1, 1))[1]
-        count = (rows.count - 1) * step + (taps - 1) * gap + 1
-        return {source: Rows(rows.scale * step, rows.first * step, count)}
+        span = (rows.span - 1) * step + (taps - 1) * gap + 1
+        return {source: Rows(rows.scale * step, rows.first * step, span)}
     is_dense = name == "BatchMatMulV2" and is_weight(node.inputs[1]) and node.inputs[1].rank == 2
     return {source: rows} if is_dense or reduces_rows(node) else None
 
@@ -79,11 +80,10 @@ class _Search:
             return found and found | {value.node}
         if (group := self.groups.get(value.node) if value.node else None) is None:
             return None
-        if (
-            group.anchor
-            and group.anchor.op.name == "Conv2D"
-            and best_size(self.steps, group.anchor)
-        ):
+        # These two ways gain more than bands do.
+        anchor = group.anchor
+        ways = (best_size, best_neighbours) if anchor and anchor.op.name == "Conv2D" else ()
+        if anchor and any(way(self.steps, anchor) for way in ways):
             return None
         return group.members | ({group.anchor} if group.anchor else set())
 
@@ -122,7 +122,7 @@ class _Search:
                 if old.scale != new.scale:
                     return None
                 first = min(old.first, new.first)
-                stop = max(old.first + old.count, new.first + new.count)
+                stop = max(old.first + old.span, new.first + new.span)
                 rows[value] = Rows(new.scale, first, stop - first)
         stored = [n.outputs[0] for n in nodes[:-1] if n in self.groups and self._is_stored(n)]
         band = self._band(result, stored, rows, nodes)

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
 from headrace._src.core.weights import Weight
 from headrace._src.jit.kernels.expression import Expression, Operand
 from headrace._src.jit.kernels.rows import LONG_ROW, RowKernel
+from headrace._src.jit.kernels.transpose import TransposeKernel
 from headrace._src.jit.kernels.window import Slide, WindowKernel
 from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
-from headrace._src.jit.views import Axes, View, merged, merged_together
+from headrace._src.jit.views import Axes, View, merged, merged_together, offsets
 
 _LONG_SUM = 1024
 _LONG_CHAIN, _WAIT = 20, 2
@@ -71,7 +73,7 @@ def add_rows(
 ) -> None:
     lanes = steps.target.lanes
     if not reduces and not fused.arguments:
-        fused.views = _with_tiled_weights(fused.views, lanes)
+        fused.views = _with_long_axis_last(_with_tiled_weights(fused.views, lanes), lanes)
     grid = _Grid(steps, _named(fused), keeps_columns=reduces)
     grid.arguments |= fused.arguments
     expression = Expression(tuple(fused.instructions), tuple(grid.operands))
@@ -108,8 +110,45 @@ def _with_tiled_weights(views: list[View], lanes: int) -> list[View]:
     return list(map(tiled, views))
 
 
+def _with_long_axis_last(views: list[View], lanes: int) -> list[View]:
+    """Where lanes must be gathered one by one anyway, it should be to fill whole vectors."""
+    axes = merged_together(*(view.axes for view in views))
+    sizes = [size for size, _ in axes[0]]
+    longest = sizes.index(max(sizes))
+    is_strided = any(each[-1][1] not in (0, 1) for each in axes)
+    if not is_strided or 4 * sizes[-1] > lanes or sizes[longest] < lanes:
+        return views
+    order = [*(axis for axis in range(len(sizes)) if axis != longest), longest]
+    return [view.with_axes(own).transposed(order) for view, own in zip(views, axes, strict=True)]
+
+
 def add_copy(steps: Steps, source: View, destination: View) -> None:
-    add_rows(steps, Fused.copy(source, destination))
+    lanes = steps.target.lanes
+    theirs, ours = merged_together(source.axes, destination.axes)
+    rows = [at for at, (size, stride) in enumerate(theirs[:-1]) if stride == 1 and size >= lanes]
+    if not rows or ours[-1][0] < lanes or ours[-1][1] != 1 or source.buffer.dtype.size != 4:
+        add_rows(steps, Fused.copy(source, destination))
+        return
+    (at, *_), (columns, across) = rows, theirs[-1]
+    height, down = ours[at]
+    tops = np.minimum(np.arange(0, height, lanes), height - lanes)
+
+    def strips(axes: Axes) -> Array:
+        starts = offsets([*axes[:at], *axes[at + 1 : -1]])
+        return np.add.outer(starts, tops * axes[at][1]).astype(np.int32)
+
+    arguments: dict[str, Any] = {"source": source, "result": destination, "columns": columns}
+    arguments |= {"source strips": strips(theirs), "result strips": strips(ours)}
+    count = arguments["source strips"].size
+    cost = 8 * count * columns
+    each = -(-count // steps.wanted_tasks(cost))
+    arguments |= {
+        "strips": count,
+        "task strips": each,
+        "source stride": across,
+        "result stride": down,
+    }
+    steps.add(TransposeKernel(), arguments, -(-count // each), cost)
 
 
 def dense_copy(steps: Steps, source: View) -> View:

@@ -18,7 +18,7 @@ from headrace._src.jit.loop_steps import add_scan
 from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.steps import Step, Steps, fused
 from headrace._src.jit.support import slice_ranges
-from headrace._src.jit.views import View
+from headrace._src.jit.views import View, merged
 
 _NESTS = ("_Scan", "_Compiled")
 
@@ -35,7 +35,12 @@ def lower(function: Function, steps: Steps) -> Lowered:
         groups = grouped(function := with_chains(function, chains))
     lowering = _Lowering(function, groups, steps, {}, {})
     inputs = [lowering.define(value) for value in function.parameters]
-    return Lowered(inputs, steps.steps, lowering.results())
+    # NumPy copies a result out, and is slow where it has to transpose.
+    outputs = [
+        view if merged(view.axes)[-1][1] in (0, 1) else dense_copy(steps, view)
+        for view in lowering.results()
+    ]
+    return Lowered(inputs, steps.steps, outputs)
 
 
 def _lower_within(

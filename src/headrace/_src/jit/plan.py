@@ -11,7 +11,7 @@ from headrace._src.graph.ir import Function
 from headrace._src.jit import native, threads
 from headrace._src.jit.lowering import lower
 from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_out
-from headrace._src.jit.steps import Steps
+from headrace._src.jit.steps import Nest, Steps
 from headrace._src.jit.table import TableWriter
 from headrace._src.jit.views import View
 
@@ -20,12 +20,14 @@ _FIRST_AND_STOP = slice(2, 4)  # A call's layout is in `runtime.ll`.
 
 class Plan:
     def __init__(self, function: Function, may_reorder: bool = True) -> None:
-        self._pool = threads.pool()
-        self.target = native.host()
-        steps = Steps(self.target, self._pool.size, may_reorder)
+        self._pool, target = threads.pool(), native.host()
+        steps = Steps(target, self._pool.size, may_reorder)
         self.inputs, self.steps, self.outputs = lower(function, steps)
         self.has_reordered = steps.has_reordered
-        self.is_shared = any(step.wants_pool for step in self.steps)
+        every_step = [each for step in self.steps for each in step.walk()]
+        self.is_shared = any(step.is_shared for step in every_step)
+        kernels = {step.kernel for step in every_step if not isinstance(step.kernel, Nest)}
+        self.kernels = {kernel: native.compiled(kernel, target) for kernel in kernels}
         touched = [self.inputs, *(step.views() for step in self.steps), self.outputs]
         buffers = [[view.buffer for view in views] for views in touched]
         self.weights = {b: b.weight for each in buffers for b in each if b.weight}
@@ -93,7 +95,7 @@ class _Instance:
         self.outputs = list(map(self._array, plan.outputs))
 
         addresses = {buffer: address_of(array) for buffer, array in self._memory.items()}
-        self._writer = TableWriter(plan.target, addresses)
+        self._writer = TableWriter(plan.kernels, addresses)
         head = [address_of(self._writer.failure), plan.is_shared, 0, len(plan.steps)]
         self.call = np.array(head + self._writer.words(plan.steps), np.int64)
         self.address = address_of(self.call)

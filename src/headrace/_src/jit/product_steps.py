@@ -62,21 +62,35 @@ def _split(view: View, *sizes: int) -> list[Axes] | None:
     return groups
 
 
+def _most_rows(target: Target, vectors: int) -> int:
+    return min((target.registers - vectors - 1) // vectors, _MOST_ROWS)
+
+
+def _round_time(rows: int, vectors: int) -> float:
+    """Of one round of the inner loop: its multiplies or their latency, and all the rest."""
+    return max(rows * vectors, 8) + 0.6 * (rows + vectors + 4)
+
+
+def _row_times(target: Target, columns: int) -> dict[int, float]:
+    """For each width of tile, the time for one row and one element of the inner dimension."""
+    times = {}
+    for vectors in range(1, (4 if target.registers == 32 else 2) + 1):
+        rows, panels = _most_rows(target, vectors), -(-columns // (vectors * target.lanes))
+        times[vectors] = panels * _round_time(rows, vectors) / rows
+    return times
+
+
+def row_time(target: Target, columns: int) -> float:
+    return min(_row_times(target, columns).values())
+
+
 def choose_tile(target: Target, rows: int, columns: int) -> tuple[int, int]:
     """Rows and vectors. The columns alone set the width, so batch sizes share one packing."""
-    vectors = -(-columns // target.lanes)
-
-    def most_rows(width: int) -> int:
-        return min((target.registers - width - 1) // width, _MOST_ROWS)
-
-    def time(height: int, width: int) -> float:
-        """Of one round of the inner loop: its multiplies or their latency, and all the rest."""
-        return max(height * width, 8) + 0.6 * (height + width + 4)
-
-    widths = range(1, (4 if target.registers == 32 else 2) + 1)
-    width = min(widths, key=lambda w: -(-vectors // w) * time(most_rows(w), w) / most_rows(w))
-    heights = {1, 4, most_rows(width) - 1, most_rows(width)}
-    return min(sorted(heights), key=lambda h: -(-rows // h) * time(h, width)), width
+    times = _row_times(target, columns)
+    vectors = min(times, key=times.__getitem__)
+    most = _most_rows(target, vectors)
+    heights = sorted({1, 2, 4, most - 1, most})
+    return min(heights, key=lambda each: -(-rows // each) * _round_time(each, vectors)), vectors
 
 
 def _packed(batches: int, inner: int, columns: int, width: int, array: Array) -> Array:

@@ -30,15 +30,15 @@ class Step(NamedTuple):
     name: str  # Of the node that it computes.
     multiply_adds: int = 0
 
-    def views(self) -> Iterator[View]:
-        yield from (each for each in self.arguments.values() if isinstance(each, View))
+    def walk(self) -> Iterator["Step"]:
+        """This step, and all that are nested in it."""
+        yield self
         for step in self.kernel.steps if isinstance(self.kernel, Nest) else ():
-            yield from step.views()
+            yield from step.walk()
 
-    @property
-    def wants_pool(self) -> bool:
-        inner = self.kernel.steps if isinstance(self.kernel, Nest) else []
-        return self.is_shared or any(step.wants_pool for step in inner)
+    def views(self) -> Iterator[View]:
+        arguments = (each for step in self.walk() for each in step.arguments.values())
+        return (each for each in arguments if isinstance(each, View))
 
 
 @dataclasses.dataclass(eq=False)

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.jit import native
 from headrace._src.jit.memory import address_of, copy_bytes
+from headrace._src.jit.native import Compiled, Kernel
 from headrace._src.jit.steps import Nest, Step
-from headrace._src.jit.target import Target
 from headrace._src.jit.views import Buffer, View
 
 _STEP_WORDS = 4
 
 
 class TableWriter:
-    def __init__(self, target: Target, addresses: Mapping[Buffer, int]) -> None:
-        self._target = target
+    def __init__(self, kernels: Mapping[Kernel, Compiled], addresses: Mapping[Buffer, int]) -> None:
+        self._kernels = kernels
         self._addresses = addresses
         self.failure = np.zeros(1, np.int64)
         self._kept: list[Any] = []  # Arrays that only the table points to.
@@ -32,7 +31,7 @@ class TableWriter:
             if isinstance(step.kernel, Nest):
                 address, (block, found) = 0, self._nest(step.kernel, step.tasks)
             else:
-                address, names = native.compiled(step.kernel, self._target)
+                address, names = self._kernels[step.kernel]
                 given = [self.failure if n == "failure" else step.arguments[n] for n in names]
                 block = list(map(self._word, given))
                 found = [(at, each) for at, each in enumerate(given) if isinstance(each, View)]

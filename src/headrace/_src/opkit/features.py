@@ -99,10 +99,13 @@ def extract(
     ragged: Iterable[tuple[str, DType]] = (),
 ) -> tuple[list[Array], ...]:
     """Sparse indices, values and shapes, dense values, and ragged values and splits."""
-    parts = [
-        as_sparse(*flattened(column(maps, key, dtype), dtype), is_batch=is_batch)
-        for key, dtype in sparse
-    ]
+    parts = []
+    layouts: dict[bytes, tuple[Array, Array, Array]] = {}  # Most features have the same lengths.
+    for key, dtype in sparse:
+        values, lengths = flattened(column(maps, key, dtype), dtype)
+        if (layout := lengths.tobytes()) not in layouts:
+            layouts[layout] = as_sparse(values, lengths, is_batch=is_batch)
+        parts.append((layouts[layout][0], values, layouts[layout][2]))
     tensors = [
         as_dense(column(maps, key, dtype), key, shape, default, dtype)
         for key, dtype, shape, default in dense

@@ -25,7 +25,7 @@ def sparse_result(rank: Dimension, count: Dimension = None) -> tuple[Shape, Shap
 
 def check_bounds(indices: Array, shape: Array) -> None:
     outside = (indices < 0) | (indices >= shape)
-    if outside.any():
+    if np.count_nonzero(outside):
         index = indices[outside.any(axis=1).argmax()]
         raise invalid(f"indices must be inside the shape {shape.tolist()}, got {index.tolist()}")
 
@@ -43,6 +43,11 @@ def check_order(indices: Array) -> None:
             "indices must be in order and not repeated, "
             f"got {later[at].tolist()} after {earlier[at].tolist()}"
         )
+
+
+def is_counting(vector: Array) -> bool:
+    """Whether a vector is 0, 1, 2 and so on: the row ids of a batch with one value in each row."""
+    return vector.tobytes() == np.arange(len(vector), dtype=vector.dtype).tobytes()
 
 
 def row_major_order(indices: Array) -> Array:

@@ -18,9 +18,12 @@ from headrace._src.opkit.types import ANY, INDEX_32, NUMBERS
 @op("input: T -> index: int64", T=(NUMBERS | dtypes.bool_).default(dtypes.bool_))
 def Where(x: Array) -> Array:
     """The coordinates of the elements that are not zero."""
-    flat = (x if x.dtype.kind == "b" else x != 0).reshape(-1).nonzero()[0]
+    is_set = x if x.dtype.kind == "b" else x != 0
     if x.ndim == 1:
-        return flat[:, None]
+        return is_set.nonzero()[0][:, None]
+    if x.ndim and x.size <= 256:  # Fewer calls, but more time for each element.
+        return np.array(is_set.nonzero()).T.copy()
+    flat = is_set.reshape(-1).nonzero()[0]
     limits.check_tensor_size((len(flat), x.ndim), 8)
     result = np.empty((len(flat), x.ndim), np.int64)
     for axis in reversed(range(x.ndim if len(flat) else 0)):

@@ -30,6 +30,7 @@ from headrace._src.opkit.gradients import (
 )
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes
+from headrace._src.opkit.sparse import is_counting
 from headrace._src.opkit.types import FLOATS, INDEX_32, INDICES, NUMBERS, REALS
 
 _REDUCTIONS: dict[str, tuple[np.ufunc, Types]] = {
@@ -116,7 +117,7 @@ def _count_sorted(ids: Array) -> int:
 
 
 def _check_range(indices: Array, count: int, what: str) -> None:
-    if indices.size and not (indices.min() >= 0 and indices.max() < count):
+    if np.count_nonzero((indices < 0) | (indices >= count)):
         culprit = indices[(indices < 0) | (indices >= count)][0]
         raise invalid(f"{what} must be in [0, {count}), got {culprit}")
 
@@ -213,6 +214,9 @@ def _sparse_shape(data: Spec, indices: Spec, ids: Spec, *count: Spec) -> Shape:
 
 def _sparse(name: str, types: Types, scale: _Scale) -> None:
     def kernel(data: Array, indices: Array, ids: Array, *num_segments: Array) -> Array:
+        if not num_segments and is_counting(ids):
+            _check_range(indices, len(data), "indices")
+            return data.take(indices, 0)
         needed = _count_sorted(ids)
         count = num_segments[0].item() if num_segments else needed
         if needed > count:

@@ -249,7 +249,7 @@ def _bound(name: str, side: Any) -> None:
     def kernel(rows: Array, values: Array) -> Array:
         # NumPy searches one row at a time, and sorts NaN last where TensorFlow just compares.
         is_quick = len(rows) <= _FEW or values.shape[1] > _FEW
-        if is_quick and not (np.isnan(values).any() or np.isnan(rows[:, -1:]).any()):
+        if is_quick and not any(np.count_nonzero(x != x) for x in (values, rows[:, -1:])):
             found = [row.searchsorted(each, side) for row, each in zip(rows, values, strict=True)]
             return np.array(found).reshape(values.shape)
         return _bisect(rows, values, side == "right")

@@ -15,6 +15,7 @@ from headrace._src.opkit.sparse import (
     check_order,
     filled,
     flat_indices,
+    is_counting,
     row_major_order,
     sparse_result,
     sparse_sizes,
@@ -42,8 +43,12 @@ def SparseToDense(
 ) -> Array:
     """A dense tensor with the values at their indices. One value may serve for all."""
     indices = sparse_indices if sparse_indices.ndim == 2 else sparse_indices.reshape(-1, 1)
+    shape = tuple(output_shape.tolist())
+    is_full = sparse_values.ndim and shape == (len(indices), 1) and is_counting(indices[:, 0])
+    if is_full and not np.count_nonzero(indices[:, 1]):
+        return sparse_values[:, None]
     check_bounds(indices, output_shape)
-    dense = filled(tuple(output_shape.tolist()), default_value)
+    dense = filled(shape, default_value)
     offsets = flat_indices(indices, dense.shape)
     if validate_indices and (offsets[1:] <= offsets[:-1]).any():
         check_order(indices)
@@ -102,6 +107,8 @@ def _reshape_shape(input_indices: Spec, input_shape: Spec, new_shape: Spec) -> t
 
 def _fill_rows(indices: Array, values: Array, rows: int, default: Array) -> tuple[Array, ...]:
     ids = indices[:, 0]
+    if len(ids) == rows and is_counting(ids):
+        return indices, values, np.zeros(rows, bool), ids
     check_bounds(indices[:, :1], np.array([rows]))
     is_empty = filled((rows,), np.array(True))
     is_empty[ids] = False

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from headrace._src.base import dtypes
 from headrace._src.core.registry import raw
 from headrace._src.graph.ir import Node, Value, is_weight
 from headrace._src.passes.rewriter import Rewriter, Rule, rule
 
+ANY_SHAPE: dict[str, list[Rule]] = {}  # These hold before shapes are known, too.
 MERGING: dict[str, list[Rule]] = {}
 # These wait until values are where they will stay, and it is known which are shared.
 FOLDING: dict[str, list[Rule]] = {}
@@ -29,6 +31,20 @@ def again(node: Node | None, *inputs: Any, **changes: Any) -> Any:
     implied = {name for each in node.op.signature.inputs for name in (each.type, each.count)}
     attrs = {name: node.attrs[name] for name in kinds if name not in implied}
     return node.op(*inputs, **attrs | changes)
+
+
+@rule(ANY_SHAPE, "SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+def look_up_directly(rewriter: Rewriter, node: Node) -> Any:
+    """An embedding lookup first gathers the distinct rows, which pays only across a network."""
+    rows, numbers, segments = node.inputs
+    if rows.op != "GatherV2" or numbers.op != "Unique" or not numbers.node or numbers.index != 1:
+        return None
+    table, distinct, axis = rows.inputs
+    if distinct is not numbers.node.outputs[0] or ints(axis) != (0,) or rows.attrs["batch_dims"]:
+        return None
+    (ids,) = numbers.inputs
+    is_plain = ids.rank == 1 and ids.dtype in (dtypes.int32, dtypes.int64)
+    return node.op(table, ids, segments) if is_plain else None
 
 
 @rule(MERGING, "Reshape", "BroadcastTo", "PadV2", "Cast")

@@ -22,6 +22,12 @@ LIST_OPS = (
 )
 # Ops that are gone once shapes are known.
 _PLANNED = (*LIST_OPS, *SHAPE_OPS, "Range", "FloorMod")
+DRAWS = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
+
+
+def is_unseeded_draw(node: Node) -> bool:
+    """Such as dropout's. Its numbers follow no set order, so all rounds' can be drawn at once."""
+    return node.op.name in DRAWS and not (node.attrs["seed"] or node.attrs["seed2"])
 
 
 def is_enclosure(node: Node) -> bool:
@@ -39,6 +45,8 @@ def enclosed(function: Function, may_compile: Callable[[Node], bool]) -> Functio
     def is_hopeful(node: Node) -> bool:
         if node.op.name in WHILE:
             return all(is_hopeful(each) for inner in node.functions() for each in inner.nodes)
+        if is_unseeded_draw(node):
+            return True
         return node.op.name in _PLANNED or any(map(is_weight, node.outputs)) or may_compile(node)
 
     if not any(node.op.name in WHILE for node in function.nodes):

@@ -12,6 +12,7 @@ from headrace._src.passes import algebra, inlining, layout, scans, strides, vari
 from headrace._src.passes.rewriter import joined, rewrite
 from headrace._src.passes.structure import structured
 
+_GENERAL = joined(inlining.RULES, algebra.ANY_SHAPE)
 # The rules for known shapes. The second stage learns from the first which values are shared.
 _FIRST = joined(layout.RULES, algebra.MERGING, strides.EXPOSING)
 _SECOND = joined(strides.RULES, algebra.MERGING, algebra.FOLDING)
@@ -21,12 +22,12 @@ def optimised(
     function: Function, resources: Resources
 ) -> tuple[Function, dict[VariableState, Any]]:
     """The function to run, and the shapes of the variables that it takes for weights."""
-    function = rewrite(structured(function), inlining.RULES)
+    function = rewrite(structured(function), _GENERAL)
     if any(node.op.name in inlining.WHILE for node in function.walk()):
         # Only with its calls inlined does a body show what it passes through.
         function = rewrite(function, inlining.RULES)
     if shapes := variables.read_only_shapes(function, resources):
-        rules = joined(variables.freezing_rules(shapes, resources), inlining.RULES)
+        rules = joined(variables.freezing_rules(shapes, resources), _GENERAL)
         function = rewrite(function, rules)
     return function, shapes
 

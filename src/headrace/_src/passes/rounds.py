@@ -12,6 +12,7 @@ from headrace._src.core.spec import Spec
 from headrace._src.graph.ir import Node, Value, is_weight
 from headrace._src.opkit.core_ops import ELEMENTWISE
 from headrace._src.passes.algebra import again, ints
+from headrace._src.passes.loops import DRAWS, is_unseeded_draw
 from headrace._src.passes.rewriter import Rewriter, Rule, joined, rule
 from headrace._src.passes.strides import ranges_of, sliced
 
@@ -99,6 +100,15 @@ def hoist_fixed(inner: Any, node: Node) -> Any:
     with handled_by(inner.outer):
         (result,) = inner.outer.apply(node.op, list(map(inner.outside, node.inputs)), node.attrs)
     return inner.fixed(result)
+
+
+@rule(_HOISTING, *DRAWS)
+def hoist_draw(inner: Any, node: Node) -> Any:
+    if not (is_unseeded_draw(node) and inner.may_hoist(node)):
+        return None
+    with handled_by(inner.outer):
+        inner.outer.name = inner.name
+        return inner.slice_of(again(node, (inner.count, *node.outputs[0].static)))
 
 
 @rule(_HOISTING, *ELEMENTWISE)

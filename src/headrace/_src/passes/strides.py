@@ -60,7 +60,7 @@ def lift_slice(rewriter: Rewriter, node: Node) -> Any:
     source, ranges = node.inputs[0], ranges_of(node)
     if ranges is None or source.node is None or rewriter.is_shared(source):
         return None
-    if source.op in ELEMENTWISE:
+    if source.op in ELEMENTWISE and all(value.size for value in source.inputs):
         operands = []
         for value in source.inputs:
             own = zip(value.static, ranges[len(ranges) - len(value.static) :], strict=True)

@@ -5,6 +5,7 @@ ends in spare bytes, so a load may run past the last column; a store never does.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
@@ -32,7 +33,8 @@ class Instruction(NamedTuple):
     """A core op on earlier instructions, or one of three kinds of leaf.
 
     "load" reads the operand `inputs[0]`. "gather" reads it at the indices in operand `inputs[1]`.
-    "anchor" is the product or window that the kernel has just computed.
+    "anchor" is the product or window that the kernel has just computed. The op "finite" passes its
+    input on, and fails the run unless it is.
     """
 
     op: str
@@ -197,6 +199,11 @@ class Evaluator:
                 values[number] = self._gather(inputs[0], inputs[1], columns)
             elif op == "anchor" and anchor:
                 values[number] = anchor
+            elif op == "finite":
+                emit(inputs[0])
+                values[number] = values[inputs[0]]
+                is_bad = code.compare("ueq", code.intrinsic("fabs", values[number]), math.inf)
+                fail_when(code, any_lane(code, code.binary("and", is_bad, columns.mask)))
             else:
                 for source in inputs:
                     emit(source)
@@ -218,7 +225,7 @@ class Evaluator:
             self._stored = set(stored)
             return self.value(wanted, parts[at], anchors[at] if anchors else None)
 
-        if any(instruction.op == "gather" for instruction in self.instructions):  # It branches.
+        if any(each.op in ("gather", "finite") for each in self.instructions):  # They branch.
             return list(map(one, range(len(parts))))
         return self.code.interleaved(functools.partial(one, at) for at in range(len(parts)))
 
