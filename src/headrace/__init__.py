@@ -29,6 +29,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.control_flow": "case cond switch_case while_loop",
         "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
         "api.diagnostics": "get_logger",
+        "api.graphs": "gradients import_graph_def",
         "api.linalg.decompositions": "eig eigvals matrix_square_root=sqrtm",
         "api.mapping": "foldl foldr map_fn scan vectorized_map",
         "api.maths.activations": "sigmoid",
@@ -69,12 +70,14 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "core.tensor_shape": "TensorShape TensorSpec",
         "function.polymorphic": "function",
         "model.loading": "load",
+        "session.graph": "Graph",
+        "session.operation": "Operation",
         "state.variable": "Variable VariableAggregation VariableSynchronization",
         "structures.ragged": "RaggedTensor RaggedTensorSpec",
         "structures.sparse": "SparseTensor SparseTensorSpec",
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="""audio autodiff autograph bitwise config data debugging distribute dtypes errors
-        estimator experimental extend image io keras linalg lite lookup math nest nn ragged random
-        raw_ops sets signal sparse strings test train""",
+    submodules="""audio autodiff autograph bitwise compat config data debugging distribute
+        dtypes errors estimator experimental extend graph_util image io keras linalg lite lookup
+        math nest nn ragged random raw_ops saved_model sets signal sparse strings test train""",
 )

@@ -12,7 +12,8 @@ from headrace._src.core import registry
 from tools.public_api import modules, public_names, shared
 
 MODULES = {path: (ours, theirs) for path, ours, theirs in modules()}
-OUR_PARAMETERS = {"tf.function": {"engine"}}  # Deliberate additions, after TensorFlow's own.
+# Deliberate additions, after TensorFlow's own.
+OUR_PARAMETERS = {"tf.function": {"engine"}, "tf.saved_model.load": {"allow"}}
 MADE_BY_OPS = {"Tensor"}  # Users never call these classes.
 
 

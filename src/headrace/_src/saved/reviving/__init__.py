@@ -1,0 +1,1 @@
+"""`saved_model.load`: the objects and functions of a SavedModel, made again."""
