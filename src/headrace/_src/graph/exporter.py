@@ -1,5 +1,6 @@
 """From the IR to FunctionDefs and GraphDefs that TensorFlow runs and differentiates."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,7 +32,7 @@ _OLDEST_READER = 12  # The first version that knows FunctionDefs as they are now
 Handles = Mapping[Value, Spec]  # For each handle to a variable, what the variable holds.
 
 
-def unsaved_gradient(node: Node, function_name: str) -> str:
+def unsaved_gradient(node: Node) -> str:
     """A name that no gradient has, so that a reader refuses and does not use the op's own."""
     return "CustomGradient-unsaved"
 
@@ -46,14 +47,13 @@ class LibraryWriter:
         self,
         library: Any = None,
         strips_defaults: bool = False,
-        gradient_name: Callable[[Node, str], str] = unsaved_gradient,
+        gradient_name: Callable[[Node], str] = unsaved_gradient,
     ) -> None:
         self.library = messages.FunctionDefLibrary() if library is None else library
         self.strips_defaults = strips_defaults
         self.gradient_name = gradient_name
         self.bodies: dict[str, BodyWriter] = {}
         self._names: dict[Any, str] = {}
-        self._taken = {each.signature.name for each in self.library.function}
         self._counted: dict[tuple[Function, bool], Function] = {}
 
     def add(
@@ -68,22 +68,27 @@ class LibraryWriter:
         held = [handles.get(value) for value in function.parameters]
         key = function, is_loop_body, *((x.dtype, x.shape) if x else None for x in held)
         if key not in self._names:
+            definition, body = self._defined(function, handles, input_names, is_loop_body)
             stem = re.sub(r"^__inference_(.*)_\d+$", r"\1", function.name)
-            stem, number = re.sub(r"\W", "_", stem, flags=re.ASCII), len(self._taken)
-            while (name := f"__inference_{stem}_{number}") in self._taken:
-                number += 1
-            self._taken.add(name)
-            self._names[key] = name
-            self._define(name, function, handles, input_names, is_loop_body)
+            # TensorFlow takes functions of one name, even in different graphs, to be the same.
+            content = b"%d %b" % (
+                len(self.bodies),
+                definition.SerializeToString(deterministic=True),
+            )
+            number = int.from_bytes(hashlib.sha256(content).digest()[:6])
+            name = re.sub(r"\W", "_", f"__inference_{stem}_{number}", flags=re.ASCII)
+            self._names[key] = definition.signature.name = name
+            self.bodies[name] = body
+            if all(each.signature.name != name for each in self.library.function):
+                self.library.function.append(definition)
         return self._names[key]
 
-    def _define(
-        self, name: str, function: Function, handles: Handles, labels: Sequence[str], loops: bool
-    ) -> None:
+    def _defined(
+        self, function: Function, handles: Handles, labels: Sequence[str], loops: bool
+    ) -> tuple[Any, "BodyWriter"]:
         definition = messages.FunctionDef()
         signature = definition.signature
-        signature.name = name
-        body = self.bodies[name] = BodyWriter(self, definition.node_def, handles, name)
+        body = BodyWriter(self, definition.node_def, handles, is_function=True)
         for index, value in enumerate(function.parameters):
             label = labels[index] if index < len(labels) else "input"
             body.edges[value] = body.names.argument(label)
@@ -102,7 +107,7 @@ class LibraryWriter:
         for effect in body.effects:
             signature.control_output.append(effect)
             definition.control_ret[effect] = effect
-        self.library.function.append(definition)
+        return definition, body
 
     def counted(self, function: Function, is_body: bool) -> Function:
         """A loop's function with two more variables in front: a count of steps, and its limit."""
@@ -120,7 +125,7 @@ class LibraryWriter:
 
 
 class BodyWriter:
-    """Writes nodes into a function's body or, with no `function_name`, into a graph.
+    """Writes nodes into a function's body or, without `is_function`, into a graph.
 
     `edges` has the spelling of each value; put the parameters there first.
     """
@@ -130,14 +135,14 @@ class BodyWriter:
         library: LibraryWriter,
         node_defs: Any,
         handles: Handles | None = None,
-        function_name: str = "",
+        is_function: bool = False,
     ) -> None:
         self.names = Names(each.name for each in node_defs)
         self.edges: dict[Value, str] = {}
         self.tensor_names: dict[Value, str] = {}  # As a graph spells them.
         self.handles = dict(handles or {})
         self.effects: list[str] = []
-        self._library, self._node_defs, self._function_name = library, node_defs, function_name
+        self._library, self._node_defs, self._is_function = library, node_defs, is_function
         self._written: dict[Node, str] = {}
         self._references: set[Value] = set()
         self._returned: set[Value] = set()
@@ -204,7 +209,7 @@ class BodyWriter:
                 self.tensor_names[value] = f"{name}:{value.index}"
                 inside = f"{name}:{each.name}:{position}"
                 outside = self.tensor_names[value].removesuffix(":0")
-                self.edges[value] = inside if self._function_name else outside
+                self.edges[value] = inside if self._is_function else outside
                 if each.is_reference:
                     self._references.add(value)
 
@@ -220,7 +225,7 @@ class BodyWriter:
             shapes = attrs["output_shapes"] if "cond" in attrs else map(_shape_of, node.outputs)
             written.attr["_output_shapes"].CopyFrom(encode("list(shape)", shapes))
         if GRADIENT_ATTR in attrs:
-            label = self._library.gradient_name(node, self._function_name)
+            label = self._library.gradient_name(node)
             written.attr["_gradient_op_type"].s = label.encode()
         if op.name == "VarHandleOp":
             self.handles[node.outputs[0]] = Spec(attrs["dtype"], attrs["shape"])
