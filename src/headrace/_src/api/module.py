@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace._src.api.scopes import name_scope
+from headrace._src.core.trackable import AutoTrackable
 from headrace._src.function.python_flow.conversion import converted_if_wanted
 from headrace._src.state.variable import Variable
 from headrace._src.structures import nest
 
 
-class Module:
+class Module(AutoTrackable):
     """A named object that finds the variables and modules among its attributes."""
 
     def __init__(self, name: str | None = None) -> None:

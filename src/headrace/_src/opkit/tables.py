@@ -40,6 +40,7 @@ def _integer_index(keys: Array, rows: Array) -> Callable[[Array], Array]:
 class Table:
     """A table that can be written to at any time. Callers hold `lock` around each method."""
 
+    is_mutable = True
     key_shape: tuple[int, ...] = ()
     _uses_first_default = False  # Some kinds accept a default for each key, and use only the first.
 
@@ -148,6 +149,7 @@ class Table:
 class FixedTable(Table):
     """A table that is filled once."""
 
+    is_mutable = False
     is_filled = False
     _uses_first_default = True
 

@@ -1,7 +1,7 @@
 """A tensor that can be changed: a resource handle, and the ops that read and write through it."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from headrace._src.base import dtypes
@@ -17,6 +17,7 @@ from headrace._src.core.subscripts import slice_arguments, subscript
 from headrace._src.core.tensor import HOST, Tensor, value_text
 from headrace._src.core.tensor_operators import TensorOperators
 from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.core.trackable import VARIABLE_VALUE, Trackable, deferred
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.tracing import SymbolicTensor, refine
 from headrace._src.state.lifting import evaluated
@@ -57,7 +58,7 @@ def _scatter(op_name: str, verb: str) -> Callable[..., "Variable"]:
         if not isinstance(sparse_delta, IndexedSlices):
             raise TypeError(f"sparse_delta must be IndexedSlices, got {sparse_delta!r:.80}")
         values = convert(sparse_delta.values, self._dtype)
-        getattr(raw, op_name)(self._handle, sparse_delta.indices, values)
+        getattr(raw, op_name)(self.handle, sparse_delta.indices, values)
         return self
 
     method.__doc__ = f"{verb} the rows that `sparse_delta` names."
@@ -66,14 +67,14 @@ def _scatter(op_name: str, verb: str) -> Callable[..., "Variable"]:
 
 def _scatter_nd(op_name: str, verb: str) -> Callable[..., "Variable"]:
     def method(self: "Variable", indices: Any, updates: Any, name: str | None = None) -> "Variable":
-        getattr(raw, op_name)(self._handle, indices, convert(updates, self._dtype))
+        getattr(raw, op_name)(self.handle, indices, convert(updates, self._dtype))
         return self
 
     method.__doc__ = f"{verb} the elements or slices at `indices`."
     return method
 
 
-class Variable(TensorOperators):
+class Variable(TensorOperators, Trackable):
     """State that ops can change, that tapes watch and that traced functions share."""
 
     def __init__(
@@ -142,6 +143,12 @@ class Variable(TensorOperators):
         vars(self).update(state)
         self._hold(state["_state"])
 
+    def _checkpoint_tensors(self) -> Mapping[str, Tensor]:
+        return {VARIABLE_VALUE: self.read_value()}
+
+    def _restore_tensors(self, tensors: Mapping[str, Tensor]) -> None:
+        self.assign(tensors[VARIABLE_VALUE])
+
     @property
     def _dims(self) -> Shape:
         return self._shape._dims
@@ -193,9 +200,13 @@ class Variable(TensorOperators):
     @property
     def handle(self) -> Tensor:
         """The resource tensor that raw ops take."""
+        if deferred.on_use:
+            deferred.on_use()
         return self._handle
 
     def _accessed(self) -> Tensor:
+        if deferred.on_use:
+            deferred.on_use()
         if (handler := current.handler) is not None:
             handler.accessed(self)
         return self._handle
@@ -203,6 +214,8 @@ class Variable(TensorOperators):
     def read_value(self) -> Tensor:
         """The value now, as a tensor that later assignments leave alone."""
         if current.handler is None:
+            if deferred.on_use:
+                deferred.on_use()
             return Tensor(self._state.read(), self._dtype)
         value = raw.ReadVariableOp(self._accessed(), dtype=self._dtype)
         refine(value, self._shape._dims)
@@ -242,7 +255,7 @@ class Variable(TensorOperators):
                 )
             if current_trace() and self._dims is not None:
                 value = raw.EnsureShape(value, shape=self._shape)
-        raw.AssignVariableOp(self._handle, value)
+        raw.AssignVariableOp(self.handle, value)
         return self if read_value else None
 
     def assign_add(
@@ -253,7 +266,7 @@ class Variable(TensorOperators):
         read_value: bool = True,
     ) -> Any:
         """Add a tensor of the same shape."""
-        raw.AssignAddVariableOp(self._handle, convert(delta, self._dtype))
+        raw.AssignAddVariableOp(self.handle, convert(delta, self._dtype))
         return self if read_value else None
 
     def assign_sub(
@@ -264,7 +277,7 @@ class Variable(TensorOperators):
         read_value: bool = True,
     ) -> Any:
         """Subtract a tensor of the same shape."""
-        raw.AssignSubVariableOp(self._handle, convert(delta, self._dtype))
+        raw.AssignSubVariableOp(self.handle, convert(delta, self._dtype))
         return self if read_value else None
 
     scatter_update = _scatter("ResourceScatterUpdate", "Replace")

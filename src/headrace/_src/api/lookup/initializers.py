@@ -8,6 +8,8 @@ from headrace._src.base.dtypes import DType
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
+from headrace._src.core.trackable import AutoTrackable
+from headrace._src.saved.objects.asset import Asset
 from headrace._src.state.lifting import evaluated
 
 
@@ -22,7 +24,7 @@ def computed(tensor: Tensor) -> Tensor:
         ) from None
 
 
-class _Initializer:
+class _Initializer(AutoTrackable):
     def __init__(self, key_dtype: Any, value_dtype: Any) -> None:
         self._key_dtype, self._value_dtype = map(dtypes.as_dtype, (key_dtype, value_dtype))
 
@@ -92,7 +94,7 @@ class TextFileInitializer(_Initializer):
         _check_column("value", value_index, self.value_dtype)
         if vocab_size is not None and vocab_size <= 0:
             raise ValueError(f"vocab_size must be positive, got {vocab_size}")
-        self._filename = computed(convert(filename, dtypes.string))
+        self._filename = Asset(computed(convert(filename, dtypes.string)))
         self._options = {
             "key_index": key_index,
             "value_index": value_index,

@@ -1,5 +1,6 @@
 """Tables from keys to values. Each lives as long as its object, or a function that uses it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from headrace._src.api.lookup.initializers import computed
@@ -8,6 +9,7 @@ from headrace._src.base.dtypes import DType
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.registry import raw
+from headrace._src.core.trackable import TrackableResource
 from headrace._src.structures.ragged import RaggedTensor
 from headrace._src.structures.row_partition import cast
 from headrace._src.structures.sparse import SparseTensor
@@ -15,11 +17,15 @@ from headrace._src.structures.sparse import SparseTensor
 Name = str | None
 
 
-class _Lookup:
+class _Lookup(TrackableResource):
     def __init__(self, key_dtype: Any, value_dtype: Any, name: str) -> None:
         self._key_dtype, self._value_dtype = map(dtypes.as_dtype, (key_dtype, value_dtype))
         self._name = name
         self._handle: Any = None
+        self._initializer: Any = None
+
+    def _trackable_children(self) -> Mapping[str, Any]:
+        return {"_initializer": self._initializer}
 
     @property
     def key_dtype(self) -> DType:
@@ -113,6 +119,7 @@ class StaticHashTable(_Table):
         self._create(raw.AnonymousHashTable)
         with handled_by(None):
             initializer.initialize(self)
+        self._initializer = initializer
 
     @property
     def default_value(self) -> Any:
@@ -149,7 +156,7 @@ class StaticVocabularyTable(_Lookup):
         if held.is_integer != self._key_dtype.is_integer:
             raise TypeError(f"{self._key_dtype.name} keys cannot be found among {held.name} ones")
         self._known = StaticHashTable(initializer, -1)
-        self._handle = self._known.resource_handle
+        self._handle, self._initializer = self._known.resource_handle, initializer
 
     def size(self, name: Name = None) -> Any:
         """The number of ids, with the buckets."""
@@ -192,6 +199,7 @@ class MutableHashTable(_Mutable):
         experimental_is_anonymous: bool = False,
     ) -> None:
         super().__init__(key_dtype, value_dtype, default_value, name)
+        self._is_checkpointed = checkpoint
         if self._default.ndim:
             self._create(raw.AnonymousMutableHashTableOfTensors, value_shape=self._default.shape)
         else:
@@ -218,6 +226,7 @@ class DenseHashTable(_Mutable):
         experimental_is_anonymous: bool = False,
     ) -> None:
         super().__init__(key_dtype, value_dtype, default_value, name)
+        self._is_checkpointed = checkpoint
         markers = [computed(convert(key, self._key_dtype)) for key in (empty_key, deleted_key)]
         self._key_rank = len(markers[0].shape)
         self._create(

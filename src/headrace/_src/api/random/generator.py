@@ -12,6 +12,7 @@ from headrace._src.core.conversion import convert, convert_alike, dtype_within
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
+from headrace._src.core.trackable import AutoTrackable
 from headrace._src.state.variable import Variable
 
 _STATE_SIZE = 3  # Two words of counter, and the key.
@@ -38,7 +39,7 @@ def create_rng_state(seed: Any, alg: Any) -> Tensor:
     return _words(seed, _STATE_SIZE)
 
 
-class Generator:
+class Generator(AutoTrackable):
     """Random numbers from a state that can be read, saved and split."""
 
     def __init__(
