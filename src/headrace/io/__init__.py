@@ -5,6 +5,7 @@ from headrace._src.base.lazy import lazy_exports as _lazy_exports
 __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
+        "api.graphs": "write_graph",
         "api.io.decoding": """decode_base64 decode_compressed decode_csv decode_json_example
             decode_raw deserialize_many_sparse encode_base64 matching_files parse_tensor read_file
             serialize_many_sparse serialize_sparse serialize_tensor write_file""",

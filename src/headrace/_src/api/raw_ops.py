@@ -66,7 +66,8 @@ def _function_for(op: Op) -> Callable[..., Any]:
     def call(*args: Any, name: str | None = None, **given: Any) -> Any:
         if args or not required <= given.keys() <= defaults.keys():
             raise TypeError(f"{op.name} {_mistake(args, given, defaults, required)}")
-        if has_references:
+        in_graph = (trace := current_trace()) is not None and trace.is_graph
+        if has_references and not in_graph:
             raise RuntimeError(f"{op.name} needs a TF1 reference, so it runs only in a graph")
         operands = [given.pop(each) for each in inputs]
         values = {}
@@ -76,7 +77,9 @@ def _function_for(op: Op) -> Callable[..., Any]:
             if value is not None or each in required:
                 values[attrs[each][0]] = _attribute(each, attrs[each][1].kind, value)
         result = op(*operands, **values)
-        if name and (trace := current_trace()) is not None:
+        if in_graph and not signature.outputs:
+            return trace.last_operation()
+        if name and trace is not None:
             trace.name_last(op, name)
         return outputs(*result) if outputs else result
 

@@ -6,13 +6,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from headrace._src.base.errors import invalid
+from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current, current_trace, handled_by
+from headrace._src.core.registry import raw
+from headrace._src.session.defaults import current_graph
 
 _HOST_NAME = re.compile(r"(/?job:localhost)?(/replica:0)?(/task:0)?(/?(device:)?(?i:cpu)(:[0*])?)?")
 
 
 class name_scope:
-    """Puts `name/` before the names of the variables and traced nodes made inside it."""
+    """Puts `name/` before the names of the variables and nodes made inside it.
+
+    In a Graph, a name that is in use gets a number.
+    """
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
@@ -26,6 +32,11 @@ class name_scope:
         return self._name
 
     def __enter__(self) -> str:
+        if (graph := current_graph()) is not None:
+            scope = graph._scope_for(self._name)
+            self._outer.append(current.scope)
+            current.scope = scope
+            return scope
         self._outer.append(current.scope)
         is_whole = not self._name or self._name.endswith("/")
         current.scope = self._name if is_whole else f"{current.scope}{self._name}/"
@@ -46,34 +57,60 @@ def executing_eagerly() -> bool:
 
 
 def inside_function() -> bool:
-    """Whether ops are being traced."""
-    return current_trace() is not None
+    """Whether ops are being traced into a function."""
+    trace = current_trace()
+    return trace is not None and (not trace.is_graph or trace.building_function)
 
 
 @contextlib.contextmanager
 def init_scope() -> Iterator[None]:
-    """Run the ops inside at once, unseen by any trace or tape."""
-    with handled_by(None):
+    """Run the ops inside at once, unseen by any trace or tape. In a Graph, add them to its top."""
+    graph = current_graph()
+    with handled_by(None) if graph is None or graph.building_function else graph._outermost():
         yield
 
 
-@contextlib.contextmanager
-def control_dependencies(control_inputs: Any) -> Iterator[None]:
-    """Ops with side effects always run in program order, so there is nothing to add."""
-    yield
+def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:
+    """In a Graph, make new nodes wait for these. Elsewhere ops keep the program's order anyway."""
+    graph = current_graph()
+    return contextlib.nullcontext() if graph is None else graph.control_dependencies(control_inputs)
 
 
-def group(*inputs: Any, **kwargs: Any) -> None:
-    """The inputs have run or will run, in program order, so there is nothing to add."""
+def group(*inputs: Any, **kwargs: Any) -> Any:
+    """In a Graph, an operation that waits for all the inputs. Elsewhere they need none."""
+    if unknown := kwargs.keys() - {"name"}:
+        raise ValueError(f"group has no option {min(unknown)!r}")
+    if current_graph() is None:
+        return None
+    from headrace._src.structures import nest  # Only graphs need it.
+
+    with control_dependencies(nest.flatten(inputs, expand_composites=True)):
+        return no_op()
 
 
-def no_op(name: str | None = None) -> None:
-    """Do nothing."""
+def no_op(name: str | None = None) -> Any:
+    """In a Graph, an operation that does nothing. Elsewhere, None."""
+    if (graph := current_graph()) is None:
+        return None
+    if current_trace() is not graph:
+        return convert(True)  # A branch can return this, and a run can then ask for the branch.
+    raw.NoOp()
+    return graph.last_operation()
+
+
+def as_operation() -> Any:
+    """What a function returns that has called an op for its effect alone."""
+    trace = current_trace()
+    return trace.effects_of_call() if trace is not None and trace.is_graph else None
 
 
 @contextlib.contextmanager
 def device(device_name: str | None) -> Iterator[None]:
     """Ask for a device. There is one, the CPU, and it stands in for a GPU as well."""
+    if (graph := current_graph()) is not None:
+        with graph.device(device_name):
+            yield
+        return
     if device_name is not None and not isinstance(device_name, str):
         raise RuntimeError(f"a device is given by its name, got {device_name!r}")
     if not _HOST_NAME.fullmatch(re.sub(r"(?i:gpu)(:\d+)?", "cpu", device_name or "")):

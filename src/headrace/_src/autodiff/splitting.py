@@ -80,8 +80,8 @@ def split(
 
 
 def call(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
-    """Inline the function in a trace; run it as one op otherwise."""
-    if current_trace() is None:
+    """Inline the function in a trace. Run it as one op otherwise, and in a Graph too."""
+    if (trace := current_trace()) is None or trace.is_graph:
         kinds = [value.dtype for value in function.results]
         return raw.StatefulPartitionedCall(list(arguments), f=function, Tout=kinds)
     shaped = []

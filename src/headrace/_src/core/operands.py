@@ -101,8 +101,8 @@ def typed_attrs(signature: Signature, flat: Sequence[Any], given: dict[str, Any]
         else:
             wanted = [None] * (attrs[argument.count] if argument.count else 1)
         for dtype, tensor in zip(wanted, tensors, strict=False):
-            if argument.is_reference:
-                raise invalid("an op that takes a TF1 reference runs only in a loaded graph")
+            if argument.is_reference and not getattr(tensor, "_is_reference", False):
+                raise invalid(f"{argument.name} must be a TF1 reference, which only a graph has")
             kind = argument.type
             dtype = dtype or (
                 attrs.setdefault(kind, tensor.dtype) if isinstance(kind, str) else kind

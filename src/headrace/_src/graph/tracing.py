@@ -120,6 +120,8 @@ class Trace(Handler):
     A tensor from outside becomes one more parameter, after the declared ones: it is captured.
     """
 
+    is_graph = False  # Whether only its edges order its nodes, as in a Graph that a session runs.
+
     def __init__(self, name: str, outer: Handler | None = None) -> None:
         self.name = name
         self.trace = self

@@ -24,7 +24,10 @@ _traced: "weakref.WeakKeyDictionary[Any, int | None]" = weakref.WeakKeyDictionar
 def set_seed(seed: Any) -> None:
     """Set the global seed, or clear it with None, and start every seeded stream afresh."""
     seed = None if seed is None else operator.index(seed)
-    if (trace := current_trace()) is not None:
+    if (trace := current_trace()) is not None and trace.root.is_graph:
+        trace.root.seed = seed
+        return
+    if trace is not None:
         _traced[trace] = seed
         return
     _Global.seed, _Global.op_seeds = seed, random.Random(seed)
@@ -34,7 +37,9 @@ def set_seed(seed: Any) -> None:
 def get_seed(op_seed: Any) -> tuple[int, int] | tuple[None, None]:
     """The pair of seeds for an op that is given this one."""
     first, trace = _Global.seed, current_trace()
-    if trace is not None:
+    if trace is not None and trace.root.is_graph:
+        first = trace.root.seed
+    elif trace is not None:
         first = [first, *(seed for each, seed in _traced.items() if each.is_open)][-1]
     if op_seed is None:
         if first is None:

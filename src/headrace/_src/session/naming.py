@@ -1,0 +1,129 @@
+"""What the nodes of a graph are called.
+
+The API's functions take `name` and do nothing with it, so that eager calls pay nothing for it. A
+graph finds it for itself, in the frame of the call that the user's code made. The last node that
+the call adds gets that name, and the others go below it. Which is the last shows only afterwards,
+so nodes are named when the next call begins, or when someone asks.
+
+A module of ours that sets `NAMES_ITS_NODES = True` counts as the user's code here.
+"""
+
+import re
+import sys
+from types import FrameType
+from typing import Any
+
+_NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
+_INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
+
+
+def _table(text: str) -> dict[str, str]:
+    return {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in text.split()}
+
+
+# Without a name, a node is called after its op, except for these. First, Python's operators.
+_OPERATORS = _table(
+    """Add=add AddV2=add Sub=sub Mul=mul RealDiv=truediv FloorDiv=floordiv FloorMod=mod Pow=pow
+    MatMul=matmul BatchMatMulV2=matmul LogicalAnd=and LogicalOr=or StridedSlice=strided_slice"""
+)
+_OPS = _table("AddV2=Add BatchMatMulV2=MatMul Transpose=transpose")
+_FUNCTIONS = _table(
+    """boolean_mask clip_by_norm clip_by_value cond divide=truediv dropout einsum eye fill=Fill
+    group=group_deps l2_normalize leaky_relu=LeakyRelu max_pool=MaxPool moments norm one_hot ones
+    ones_like normal=random_normal random_normal uniform=random_uniform random_uniform range
+    sigmoid_cross_entropy_with_logits=logistic_loss softmax_cross_entropy_with_logits
+    tensordot=Tensordot truediv truncated_normal while_loop=while xw_plus_b zeros zeros_like
+    depthwise_conv2d=depthwise map_fn=map scan"""
+)
+
+
+def check_name(name: str, is_inner: bool = False) -> None:
+    if not (_INNER_NAME if is_inner else _NODE_NAME).fullmatch(name):
+        raise ValueError(
+            f"{name!r} is not a valid name: it may hold letters, digits and any of _ . / > -, "
+            "and must begin with a letter, a digit or a dot"
+        )
+
+
+def is_valid(name: str) -> bool:
+    return _NODE_NAME.fullmatch(name) is not None
+
+
+class TakenNames:
+    """The names of nodes and scopes. Two that differ only in case count as one."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._counts
+
+    def add(self, name: str) -> None:
+        self._counts.setdefault(name.lower(), 1)
+
+    def unique(self, stem: str, takes: bool = True) -> str:
+        """`stem`, or if that is taken the first free of `stem_1`, `stem_2` and so on."""
+        name, number = stem, self._counts.get(stem.lower(), 0)
+        while name in self:
+            name, number = f"{stem}_{number}", number + 1
+        if takes:
+            self._counts[stem.lower()] = number
+            self._counts[name.lower()] = 1
+        return name
+
+
+def _is_ours(frame: FrameType) -> bool:
+    names = frame.f_globals
+    return names.get("__name__", "").startswith("headrace._src.") and "NAMES_ITS_NODES" not in names
+
+
+def entry_frame() -> FrameType:
+    """The frame of the function of ours that the user's code is calling."""
+    frame = entry = sys._getframe(1)
+    while frame.f_back is not None and _is_ours(frame.f_back):
+        frame = frame.f_back
+        code = frame.f_code
+        is_decorator = code.co_name == "wrapper" and not code.co_argcount
+        entry = entry if is_decorator else frame
+    return entry
+
+
+class Call:
+    """One call to the API, and the operations that it has added so far."""
+
+    def __init__(self, frame: FrameType, scope: str) -> None:
+        self.frame, self.scope = frame, scope
+        self.operations: list[Any] = []
+        code = frame.f_code
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        given = frame.f_locals.get("name") if "name" in parameters else None
+        if "kwargs" in code.co_varnames and code.co_name in ("group", "print"):
+            given = frame.f_locals["kwargs"].get("name")
+        self.name = given if isinstance(given, str) and given else None
+        if self.name:
+            check_name(self.name, is_inner=bool(scope) and not self.name.endswith("/"))
+
+    def _default(self, op_name: str) -> str | None:
+        module, function = self.frame.f_globals["__name__"], self.frame.f_code.co_name
+        if module.endswith(".tensor_operators") or function in ("subscript", "pair", "__getitem__"):
+            return _OPERATORS.get(op_name, op_name)
+        if not module.startswith("headrace._src.api.") or module.endswith(".raw_ops"):
+            return None
+        return _FUNCTIONS.get(function) or _OPS.get(op_name, op_name)
+
+    def names(self, taken: TakenNames) -> list[str]:
+        """A name for each operation."""
+        last = self.operations[-1]
+        wanted, scope, found = self.name or self._default(last.type), self.scope, {}
+        if wanted:
+            is_exact = wanted.endswith("/")
+            found[last] = wanted[:-1] if is_exact else taken.unique(scope + wanted)
+            scope = f"{found[last]}/"
+        own = set(self.operations)
+        for operation in self.operations:
+            if operation.type != "Const" and operation not in found:
+                found[operation] = taken.unique(scope + operation.type.lstrip("_"))
+            for label, source in operation._labelled_sources():
+                if source.type == "Const" and source in own and source not in found:
+                    found[source] = taken.unique(f"{found[operation]}/{label}")
+        return [found.get(each) or taken.unique(f"{scope}Const") for each in self.operations]

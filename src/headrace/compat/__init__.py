@@ -1,0 +1,5 @@
+"""The API of other major versions of TensorFlow."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(__name__, {}, submodules="v1")

@@ -1,0 +1,5 @@
+"""Working with GraphDefs."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(__name__, {"api.graphs": "import_graph_def"})
