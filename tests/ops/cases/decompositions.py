@@ -120,6 +120,13 @@ CASES = [
         for shape in [(2, 5, 3), (3, 5), (3, 0), (3, 3), (4, 3)]
         for full in (False, True)
     ),
+    *(  # Here even the signs must match.
+        Case("Svd", rand(*shape), full_matrices=full, only=WIDE_FLOATS, gradient=SINGULAR_VECTORS)
+        for shape, full in [((6, 3, 3), False), ((3, 5, 3), True), ((3, 2, 4), False)]
+    ),
+    Case(
+        "Svd", rand(3, 16), only=WIDE_FLOATS, canonical=product_and_bases, gradient=SINGULAR_VECTORS
+    ),
     Case("Svd", rand(2, 3, 4), compute_uv=False, canonical=values_only, gradient=VALUES),
     Case("Svd", WITH_NAN, only=WIDE_FLOATS, canonical=product_and_bases),
     Case(

@@ -20,6 +20,7 @@ from headrace._src.opkit.adjoints import (
     upper_part,
 )
 from headrace._src.opkit.gradients import conjugate, filled_like, static_value
+from headrace._src.opkit.jacobi import MOST_COLUMNS, jacobi_svd
 from headrace._src.opkit.matrices import (
     SOLVABLE,
     adjoint_of,
@@ -140,11 +141,13 @@ def _nan_unless(finite: Array, values: Array, *matrices: Array) -> tuple[Array, 
 
 @op("input: T -> s: T, u: T, v: T", T=SOLVABLE)
 def Svd(input: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Any, ...]:
-    """Each pair of singular vectors has an arbitrary sign, which may not be TensorFlow's."""
+    """Each pair of singular vectors has an arbitrary sign: TensorFlow's if small and real."""
     finite = all_finite(input)
     input = np.where(finite, input, 0)  # LAPACK fails, or never ends, on NaN and infinity.
     if not compute_uv:
         return *_nan_unless(finite, np.linalg.svd(input, compute_uv=False)), 0, 0
+    if input.size and input.dtype.kind == "f" and input.shape[-1] <= MOST_COLUMNS:
+        return _nan_unless(finite, *jacobi_svd(input, full_matrices))
     left, values, right = np.linalg.svd(input, full_matrices)
     return _nan_unless(finite, values, left, adjoint_of(right))
 
