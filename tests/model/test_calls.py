@@ -90,6 +90,14 @@ def test_a_bad_feed_is_refused(path, feeds, message):
         model(feeds)
 
 
+def test_an_input_that_no_output_needs_may_be_left_out(path, mode):
+    model, x = hr.load(path, inputs=["x", "scale"], outputs="product"), random(2, 3)
+    for results in (model(x), model(x=x, scale=5)):
+        assert_same(results, {"product": x @ WEIGHTS})
+    with pytest.raises(Invalid, match="'scale' must have the shape"):
+        model(x=x, scale=[5])
+
+
 def test_every_keyword_is_an_input(tmp_path):
     def build():
         tf.add_n([v1.placeholder(tf.int32, [], name) for name in ("self", "feeds", "timeout")], "y")

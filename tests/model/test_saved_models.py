@@ -141,6 +141,26 @@ def test_signature_defaults(tmp_path):
     assert model(x=[1, 2], scale=5)["output_0"].numpy().tolist() == [5, 10]
 
 
+def test_a_later_attribute_is_accepted_only_at_its_default(tmp_path):
+    folder = saved(tmp_path, lambda x: tf.nn.relu(x), FLOATS)
+
+    def add_attribute(meta, value):
+        meta.graph_def.versions.producer = 9999
+        (relu,) = (op for op in meta.meta_info_def.stripped_op_list.op if op.name == "Relu")
+        del relu.attr[1:]
+        relu.attr.add(name="leak", type="int").default_value.i = 0
+        for function in meta.graph_def.library.function:
+            for node in function.node_def:
+                if node.op == "Relu":
+                    node.attr["leak"].i = value
+
+    edit(folder, lambda meta: add_attribute(meta, 0))
+    assert hr.load(folder)([-1, 2])["output_0"].numpy().tolist() == [0, 2]
+    edit(folder, lambda meta: add_attribute(meta, 1))
+    with pytest.raises(hr.errors.UnimplementedError, match="'leak'"):
+        hr.load(folder)
+
+
 def test_variables_that_no_output_needs_stay_unread(tmp_path):
     weight, slot = tf.Variable([1.5, 2.5]), tf.Variable([1234.5] * 4)
     folder = saved(tmp_path, lambda x: x * weight, FLOATS, weight=weight, slot=slot)

@@ -69,13 +69,30 @@ def index_nodes(node_defs: Iterable[Any]) -> dict[str, Any]:
 
 
 class Library:
-    """A graph's functions, each converted when it is first called."""
+    """A graph's functions, each converted when it is first called.
 
-    def __init__(self, function_defs: Iterable[Any], producer: int) -> None:
+    `op_defs` are the ops as the graph's producer knew them, where its file records that.
+    """
+
+    def __init__(
+        self, function_defs: Iterable[Any], producer: int, op_defs: Iterable[Any] = ()
+    ) -> None:
         self.definitions = {each.signature.name: each for each in function_defs}
         self.producer = producer
+        self._op_defs = op_defs
         self._converted: dict[Any, Function] = {}
         self._open: list[str] = []
+
+    def may_ignore(self, op: str, name: str, value: Any) -> bool:
+        """Whether an attribute that the op does not declare here is sure to change nothing."""
+        if self.producer <= GRAPH_VERSION and attributes.is_stray(name, value):
+            return True
+        # The default of an attribute that is added to an op means what the op did before.
+        declared = (each for op_def in self._op_defs if op_def.name == op for each in op_def.attr)
+        return any(
+            each.name == name and each.HasField("default_value") and each.default_value == value
+            for each in declared
+        )
 
     def missing_ops(self, node_defs: Iterable[Any]) -> dict[str, str]:
         """The ops we lack among these nodes and the functions they call, each with one node."""
@@ -159,7 +176,7 @@ def _convert_function(definition: Any, bindings: Mapping[str, Any], library: Lib
         converter.arguments[argument.name] = values
         parameters += values
     converter.add_all(_needed_in(definition, library))
-    results = []
+    results: list[Value] = []
     for argument in definition.signature.output_arg:
         if argument.name not in definition.ret:
             raise invalid(f"the function {name} gives no value for its output {argument.name!r}")
@@ -261,8 +278,9 @@ class Converter:
         op = find_op(node_def.op)
         assert op is not None
         known = op.signature.attributes
-        if not given.keys() <= known.keys() and self.library.producer <= GRAPH_VERSION:
-            given = {k: v for k, v in given.items() if k in known or not attributes.is_stray(k, v)}
+        for name in given.keys() - known.keys():
+            if self.library.may_ignore(op.name, name, given[name]):
+                del given[name]
         attrs = op.complete(
             {
                 name: name in known

@@ -28,7 +28,7 @@ _SUMMARIES |= {"AudioSummary", "AudioSummaryV2", "TensorSummaryV2"}
 
 
 class GraphSource:
-    def __init__(self, graph_def: Any) -> None:
+    def __init__(self, graph_def: Any, op_defs: Sequence[Any] = ()) -> None:
         versions = graph_def.versions
         if versions.min_consumer > GRAPH_VERSION or GRAPH_VERSION in versions.bad_consumers:
             raise invalid(
@@ -36,7 +36,7 @@ class GraphSource:
                 f"and this one is version {GRAPH_VERSION}"
             )
         self.nodes = index_nodes(graph_def.node)
-        self.library = Library(graph_def.library.function, versions.producer)
+        self.library = Library(graph_def.library.function, versions.producer, op_defs)
 
     def node(self, name: str) -> Any:
         if name not in self.nodes:

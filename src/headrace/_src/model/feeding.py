@@ -106,7 +106,8 @@ class Feeder:
 
     def flattened(self, feeds: Mapping[str, Any]) -> list[Feed]:
         """Checks the names, and takes sparse and ragged inputs apart."""
-        flat, fed = [], set()
+        flat: list[Feed] = []
+        fed: set[str] = set()
         for name, value in feeds.items():
             if name not in self._keys:
                 raise invalid(f"the model has no input {name!r}; its inputs are {self._listed()}")
@@ -121,7 +122,7 @@ class Feeder:
 
     def assembled(self, feeds: Sequence[Feed]) -> list[Any]:
         """Checks and casts the values, and adds the defaults."""
-        arguments = self._blank.copy()
+        arguments: list[Any] = self._blank.copy()
         fed: dict[_Parameter, str] = {}
         for name, parameter, value in feeds:
             array = parameter.checked(name, value)

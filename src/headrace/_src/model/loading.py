@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterable
 
+import numpy as np
+
 from headrace._src.base import dtypes
-from headrace._src.base.dtypes import Array
+from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core.context import Resources, box
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
 from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.importer import PLACEHOLDERS, source_name
+from headrace._src.graph.ir import Function
 from headrace._src.model.casting import as_feed
 from headrace._src.model.interface import Interface, canonical, interface_of, tensors_of
 from headrace._src.model.model import Model
@@ -57,8 +60,28 @@ def model_of(stored: StoredModel, interface: Interface, may_use_files: bool) -> 
     if unfed := [node.name for node in program.function.nodes if node.op.name in PLACEHOLDERS[:2]]:
         raise invalid(f"the outputs also need these as inputs: {', '.join(unfed)}")
     refuse_unset(stored, program.function, resources)
-    defaults = _defaults(stored, interface, specs) | defaults
+    defaults = (
+        _stand_ins(interface, function, specs) | _defaults(stored, interface, specs) | defaults
+    )
     return Model(interface, program, resources, specs, defaults)
+
+
+def _stand_ins(
+    interface: Interface, function: Function, specs: dict[str, Spec]
+) -> dict[str, Array]:
+    """A value for each dense input that no output depends on, so that it need not be fed."""
+    used = {*function.results, *(value for node in function.nodes for value in node.inputs)}
+    dense = {port.tensors[0] for port in interface.inputs.values() if port.kind == "dense"}
+    return {
+        name: np.broadcast_to(
+            np.array(b"", object)
+            if x.dtype is dtypes.string
+            else np.zeros((), numpy_dtype(x.dtype)),
+            [size or 0 for size in x.shape or ()],
+        )
+        for name, x in zip(specs, function.parameters, strict=True)
+        if name in dense and x not in used
+    }
 
 
 def _defaults(

@@ -16,6 +16,7 @@ from headrace._src.opkit import (
     Body,
     Context,
     DType,
+    Op,
     Shape,
     describe,
     dtypes,
@@ -28,7 +29,7 @@ from headrace._src.opkit.sequences import stacked, unstacked
 from headrace._src.opkit.types import ANY
 
 _LIST = ANY.listed()
-_NAMED = {"metadata": b""}
+_NAMED: dict[str, Any] = {"metadata": b""}
 _MAPPED = _NAMED | {"use_inter_op_parallelism": True, "preserve_cardinality": False}
 _CAPTURES = "input_dataset: variant, other_arguments: Targuments"
 
@@ -41,14 +42,16 @@ def _check_results(function: Any, wanted: Kinds) -> None:
         raise invalid(f"the function {function.name} must return {list(wanted)}, got {list(found)}")
 
 
-def _dataset(inputs: str, hints: Any = _NAMED, name: str | None = None, **types: Any) -> Any:
+def _dataset(
+    inputs: str, hints: Any = _NAMED, name: str | None = None, **types: Any
+) -> Callable[[Callable[..., Any]], Op]:
     """Defines an op that gives a dataset."""
     if "Toutput_types" not in inputs:
         types["output_types"] = _LIST
     if "Targuments" in inputs:
         types["Targuments"] = _LIST
 
-    def define(kernel: Callable[..., Dataset]) -> Any:
+    def define(kernel: Callable[..., Dataset]) -> Op:
         defined = op(f"{inputs} -> handle: variant", name=name, hints=hints, **types)(kernel)
         defined.shape(lambda *inputs: ())
         defined.no_gradient()
@@ -127,6 +130,7 @@ def _map_shape(*inputs: Any, f: Any, output_types: Kinds) -> Shape:
     return ()
 
 
+_hints: dict[str, Any]
 for _name, _more, _hints in (
     ("MapDataset", "", {"force_synchronous": False}),
     ("ParallelMapDataset", ", num_parallel_calls: int32", {"sloppy": False}),
@@ -219,7 +223,8 @@ def _padded(items: Any, sizes: Array, fill: Array) -> Array:
     limits.check_tensor_size(shape, fill.itemsize)
     batch = np.broadcast_to(fill, shape).copy()
     for row, item in enumerate(items):
-        batch[(row, *map(slice, item.shape), ...)] = item
+        corner: Any = row, *map(slice, item.shape), ...
+        batch[corner] = item
     return batch
 
 

@@ -22,7 +22,7 @@ from headrace._src.opkit.variants import Optional
 
 _LIST = ANY.listed()
 _TAKES: dict[str, Any] = {"stateful": True, "output_types": _LIST}
-_MAKES = _TAKES | {"removable": True}
+_MAKES: dict[str, Any] = _TAKES | {"removable": True}
 
 Kinds = tuple[DType, ...]
 Shapes = tuple[Shape, ...]

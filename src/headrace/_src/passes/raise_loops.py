@@ -94,7 +94,8 @@ def _raise(name: str, nodes: list[Node]) -> list[Node]:
 
     # What depends on the side that goes on is the body; the rest runs with each test.
     structure = {*enters, *exits, *tests, *merges, *switches, *of_kind(_NEXT)}
-    going_on, leaving = set(switches), set()
+    going_on = set(switches)
+    leaving: set[Node] = set()
     ending = {switch.outputs[0] for switch in switches}
     for node in nodes:
         if node in structure:

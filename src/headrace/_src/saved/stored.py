@@ -41,7 +41,8 @@ class StoredModel:
             self.meta = messages.MetaGraphDef()
         if self.checkpoint:
             self.checkpoint = os.path.abspath(files.local_path(self.checkpoint))
-        self.graph = GraphSource(message if self.kind == "GraphDef" else self.meta.graph_def)
+        graph_def = message if self.kind == "GraphDef" else self.meta.graph_def
+        self.graph = GraphSource(graph_def, self.meta.meta_info_def.stripped_op_list.op)
         if not self.graph.nodes:
             raise data_loss(f"{self.path} holds a graph with no nodes")
 
