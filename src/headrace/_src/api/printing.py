@@ -5,6 +5,7 @@ import sys
 import uuid
 from typing import Any
 
+from headrace._src.api.scopes import gives_operation
 from headrace._src.api.strings.joining import format
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
@@ -31,6 +32,7 @@ def _stream_name(stream: Any) -> str:
     )
 
 
+@gives_operation
 def print(*inputs: Any, **kwargs: Any) -> None:
     """Print values, to sys.stderr unless `output_stream` is given.
 

@@ -1,8 +1,9 @@
 """Name scopes, and the other contexts that say how ops run."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace._src.base.errors import invalid
@@ -98,10 +99,19 @@ def no_op(name: str | None = None) -> Any:
     return graph.last_operation()
 
 
-def as_operation() -> Any:
-    """What a function returns that has called an op for its effect alone."""
-    trace = current_trace()
-    return trace.effects_of_call() if trace is not None and trace.is_graph else None
+def gives_operation(function: Callable[..., None]) -> Callable[..., Any]:
+    """For a function that is called for its effect: in a Graph, it gives the operation to run."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if (graph := current_trace()) is None or not graph.is_graph:
+            return function(*args, **kwargs)
+        start = graph.version
+        function(*args, **kwargs)
+        effects = [each for each in graph._operations[start:] if not each.outputs]
+        return effects[0] if len(effects) == 1 else group(*effects)
+
+    return wrapper
 
 
 @contextlib.contextmanager

@@ -3,10 +3,13 @@
 from collections import namedtuple
 from typing import Any
 
+from headrace._src.api.constants import identity, is_tensor
+from headrace._src.api.scopes import control_dependencies, group, no_op
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
+from headrace._src.session.defaults import current_graph
 
 RaggedFillEmptyRows = namedtuple(
     "RaggedFillEmptyRows", "output_value_rowids output_values empty_row_indicator reverse_index_map"
@@ -25,8 +28,12 @@ def timestamp(name: str | None = None) -> Tensor:
 
 
 def tuple(tensors: Any, control_inputs: Any = None, name: str | None = None) -> list[Any]:
-    """The same tensors in a list. Ops keep the program's order, so none has to be waited for."""
-    return list(tensors)
+    """The same tensors in a list. In a Graph, each is ready only when all are."""
+    if current_graph() is None:
+        return list(tensors)
+    given = [each for each in tensors if each is not None]
+    with control_dependencies([group(given, control_inputs or ())]):
+        return [x if x is None else identity(x) if is_tensor(x) else no_op() for x in tensors]
 
 
 def conv(

@@ -101,6 +101,8 @@ class ConcreteFunction:
             for variable in self._variables:
                 handler.accessed(variable)
             results = call(self._function, [*tensors, *self._captures])
+            if self._layout is None and not results and handler.trace and handler.trace.is_graph:
+                return handler.trace.last_operation()  # So that a run can ask for its effects.
         return results[0] if self._layout is None and results else self._structured(results)
 
     def _structured(self, results: Sequence[Any]) -> Any:

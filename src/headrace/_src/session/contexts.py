@@ -88,9 +88,8 @@ class Contexts:
             if isinstance(item, Operation):
                 found.append(self.as_graph_element(item))  # type: ignore[attr-defined]
             # A body keeps the program's order, and a check that is settled already gives None.
-            elif item is not None and not isinstance(item, SymbolicTensor):
-                if not hasattr(item, "handle"):
-                    raise TypeError(f"a node can wait for an operation or a tensor, got {item!r}")
+            elif not (item is None or isinstance(item, SymbolicTensor) or hasattr(item, "handle")):
+                raise TypeError(f"a node can wait for an operation or a tensor, got {item!r}")
         if current_trace() is not self and self._scope_holder() is current:
             self._open.hoisted += tuple(found)
         return _set(self._open, "controls", (*self._open.controls, (found, set())))

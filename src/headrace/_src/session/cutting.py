@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-from headrace._src.base import dtypes
 from headrace._src.base.errors import OpError, invalid, locate
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
@@ -93,9 +92,9 @@ class _Cutter:
                 raise invalid(f"{tensor.name!r} cannot be fed: the node needs it as a reference")
             else:
                 inputs.append(self._value(tensor))
-        if op.name == "Placeholder" and attrs["dtype"] is dtypes.resource:
-            if (handle := operation.graph._handles.get(operation._outputs[0])) is not None:
-                op, attrs = raw._Resource, {"target": handle._array.item()}
+        handles = operation.graph._handles
+        if op.name == "Placeholder" and operation._outputs[0] in handles:
+            op, attrs = raw._Resource, {"target": handles[operation._outputs[0]]._array.item()}
         node = self._made[operation] = Node(op, inputs, attrs, operation.name, controls)
         self._nodes.append(node)
         for tensor, value in zip(operation._outputs, node.outputs, strict=True):

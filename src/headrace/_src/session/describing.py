@@ -1,4 +1,4 @@
-"""Makes an operation from a NodeDef, checked and with its outputs, but not yet part of its graph."""
+"""Makes an operation from a NodeDef, checked and with its outputs, but not yet in its graph."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.autodiff import functional
-from headrace._src.autodiff.recording import backward_of
+from headrace._src.autodiff.recording import Backward, backward_of, dense, refusing
 from headrace._src.autodiff.tape import Tape
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.registry import raw
+from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.ir import Value, is_stateful
 from headrace._src.graph.order import reachable
@@ -53,13 +54,31 @@ def _record(tape: Tape, operation: Operation) -> None:
         return
     if op is None:
         raise LookupError(f"no gradient is defined for {operation.name!r}, a {operation.type}")
-    if op.gradient_rules == []:
+    own = operation._stored.get("_gradient_op_type")
+    if (linked := operation.graph._library.gradients.get(operation.type)) is not None:
+        tape.record(inputs, outputs, _through_function(operation, linked))
+    elif own is not None and own.s.startswith(b"CustomGradient"):
+        lack = f"{operation.name!r} had a gradient of its own, which a GraphDef does not hold"
+        tape.record(inputs, outputs, refusing(lack))
+    elif op.gradient_rules == []:
         return
-    if op.takes_functions and op.gradient_rules is None:
+    elif op.takes_functions and op.gradient_rules is None:
         _keep_intermediates(tape, operation, watched)
         _record(tape, operation)
     else:
         tape.record(inputs, outputs, backward_of(op, inputs, outputs, attrs, watched))
+
+
+def _through_function(operation: Operation, name: str) -> Backward:
+    """A gradient function takes the inputs and then the gradients of the outputs."""
+
+    def backward(gradients: list[Any], needed: list[bool]) -> Sequence[Any]:
+        pairs = zip(gradients, operation._outputs, strict=True)
+        seeds = [filled_like(like, 0) if x is None else dense(x) for x, like in pairs]
+        attrs = {key: value for key, value in operation._stored.items() if key[0] != "_"}
+        return operation.graph.create_op(name, [*operation._inputs, *seeds], attrs=attrs).outputs
+
+    return backward
 
 
 def _keep_intermediates(tape: Tape, operation: Operation, watched: list[bool]) -> None:

@@ -324,18 +324,6 @@ class Graph(Collections, Contexts, Trace):
         """The newest operation: the way to one that has no outputs."""
         return self._operations[-1]
 
-    def effects_of_call(self) -> Operation:
-        """An operation that stands for those without outputs which the API's call has added."""
-        is_open = self._call is not None and self._call.frame is naming.entry_frame()
-        added = (
-            [x for x in self._call.operations if not x._outputs] if self._call and is_open else []
-        )
-        if len(added) == 1:
-            return added[0]
-        with self.control_dependencies(added):
-            self.apply(raw.NoOp, (), {})
-        return self.last_operation()
-
     @contextlib.contextmanager
     def _outermost(self) -> Iterator[None]:
         """Send ops to the graph itself, past branches, loops, tapes and control dependencies."""

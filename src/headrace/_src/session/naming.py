@@ -28,12 +28,18 @@ _OPERATORS = _table(
 )
 _OPS = _table("AddV2=Add BatchMatMulV2=MatMul Transpose=transpose")
 _FUNCTIONS = _table(
-    """boolean_mask clip_by_norm clip_by_value cond divide=truediv dropout einsum eye fill=Fill
-    group=group_deps l2_normalize leaky_relu=LeakyRelu max_pool=MaxPool moments norm one_hot ones
-    ones_like normal=random_normal random_normal uniform=random_uniform random_uniform range
-    sigmoid_cross_entropy_with_logits=logistic_loss softmax_cross_entropy_with_logits
-    tensordot=Tensordot truediv truncated_normal while_loop=while xw_plus_b zeros zeros_like
-    depthwise_conv2d=depthwise map_fn=map scan"""
+    """avg_pool2d=AvgPool2D batch_normalization=batchnorm boolean_mask clip_by_norm clip_by_value
+    cond depthwise_conv2d=depthwise divide=truediv dropout einsum embedding_lookup eye fill=Fill
+    group=group_deps l2_normalize leaky_relu=LeakyRelu linspace map_fn=map max_pool=MaxPool2d
+    max_pool2d=MaxPool2d moments norm normal=random_normal one_hot ones ones_like random_normal
+    random_uniform range rank=Rank resize scan sigmoid_cross_entropy_with_logits=logistic_loss
+    softmax_cross_entropy_with_logits sort tensordot=Tensordot truediv truncated_normal
+    uniform=random_uniform while_loop=while xw_plus_b zeros zeros_like"""
+)
+# These functions take the name for a scope, and their result is a node inside it.
+_INSIDE = _table(
+    """cond=Identity dropout=SelectV2 einsum=Einsum embedding_lookup=Identity eye=diag
+    linspace=Slice norm=Squeeze"""
 )
 
 
@@ -83,7 +89,7 @@ def entry_frame() -> FrameType:
     while frame.f_back is not None and _is_ours(frame.f_back):
         frame = frame.f_back
         code = frame.f_code
-        is_decorator = code.co_name == "wrapper" and not code.co_argcount
+        is_decorator = code.co_varnames[:2] == ("args", "kwargs")
         entry = entry if is_decorator else frame
     return entry
 
@@ -97,7 +103,7 @@ class Call:
         code = frame.f_code
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = frame.f_locals.get("name") if "name" in parameters else None
-        if "kwargs" in code.co_varnames and code.co_name in ("group", "print"):
+        if code.co_name in ("einsum", "group", "print") and "kwargs" in code.co_varnames:
             given = frame.f_locals["kwargs"].get("name")
         self.name = given if isinstance(given, str) and given else None
         if self.name:
@@ -119,6 +125,8 @@ class Call:
             is_exact = wanted.endswith("/")
             found[last] = wanted[:-1] if is_exact else taken.unique(scope + wanted)
             scope = f"{found[last]}/"
+            if (inner := _INSIDE.get(self.frame.f_code.co_name)) and not is_exact:
+                found[last] = taken.unique(scope + inner)
         own = set(self.operations)
         for operation in self.operations:
             if operation.type != "Const" and operation not in found:

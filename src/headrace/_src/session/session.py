@@ -143,7 +143,7 @@ class Session:
         return call
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> str:
-        """The handle of a run that gets these feeds, and gives these fetches, over several calls."""
+        """The handle of a run that takes these feeds and gives these fetches over several calls."""
         self._check_usable()
         listed = feeds if isinstance(feeds, list | tuple) else [] if feeds is None else [feeds]
         wanted = Fetches(self._graph, fetches)

@@ -8,6 +8,7 @@ import numpy as np
 from headrace._src.api.casts import cast_dense
 from headrace._src.api.integers import reduced_axes
 from headrace._src.api.overrides import elementwise, overridable
+from headrace._src.api.scopes import gives_operation
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current_trace, handled_by
@@ -17,6 +18,7 @@ from headrace._src.core.tensor import Tensor
 _SHOWN = 3  # Elements of each tensor in a message, unless the caller chooses.
 
 
+@gives_operation
 def Assert(
     condition: Any, data: Any, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -65,7 +67,7 @@ def _compare(op: Any, symbol: str, x: Any, y: Any, message: Any, summarize: int 
     _require(op, {"x": convert(x), "y": convert(y)}, f"x {symbol} y", message, summarize)
 
 
-def _comparison(public_name: str, op_name: str, symbol: str) -> Callable[..., None]:
+def _comparison(public_name: str, op_name: str, symbol: str) -> Callable[..., Any]:
     def function(
         x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None
     ) -> None:
@@ -73,10 +75,10 @@ def _comparison(public_name: str, op_name: str, symbol: str) -> Callable[..., No
 
     function.__name__ = function.__qualname__ = public_name
     function.__doc__ = f"Raise InvalidArgumentError unless x {symbol} y everywhere."
-    return overridable(function)
+    return gives_operation(overridable(function))
 
 
-def _sign_check(public_name: str, op_name: str, symbol: str) -> Callable[..., None]:
+def _sign_check(public_name: str, op_name: str, symbol: str) -> Callable[..., Any]:
     def function(
         x: Any, message: Any = None, summarize: int | None = None, name: str | None = None
     ) -> None:
@@ -85,7 +87,7 @@ def _sign_check(public_name: str, op_name: str, symbol: str) -> Callable[..., No
 
     function.__name__ = function.__qualname__ = public_name
     function.__doc__ = f"Raise InvalidArgumentError unless x {symbol} 0 everywhere."
-    return function
+    return gives_operation(function)
 
 
 assert_equal = _comparison("assert_equal", "Equal", "==")
@@ -99,6 +101,7 @@ assert_non_positive = _sign_check("assert_non_positive", "LessEqual", "<=")
 assert_positive = _sign_check("assert_positive", "Greater", ">")
 
 
+@gives_operation
 @overridable
 def assert_none_equal(
     x: Any, y: Any, summarize: int | None = None, message: Any = None, name: str | None = None
@@ -107,6 +110,7 @@ def assert_none_equal(
     _compare(raw.NotEqual, "!=", x, y, message, summarize)
 
 
+@gives_operation
 @overridable
 def assert_near(
     x: Any,

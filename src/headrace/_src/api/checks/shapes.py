@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace._src.api.checks.assertions import Assert
 from headrace._src.api.integers import joined, known, shape_parts
+from headrace._src.api.scopes import gives_operation
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.core.composite import Composite
@@ -50,16 +51,19 @@ def _check_rank(
     _require(holds, message, f"The tensor must have rank {words}", [*wanted, "but has rank", rank])
 
 
+@gives_operation
 def assert_rank(x: Any, rank: Any, message: Any = None, name: str | None = None) -> None:
     """Require this rank."""
     _check_rank(x, [rank], operator.eq, "exactly", message)
 
 
+@gives_operation
 def assert_rank_at_least(x: Any, rank: Any, message: Any = None, name: str | None = None) -> None:
     """Require this rank or a higher one."""
     _check_rank(x, [rank], operator.ge, "at least", message)
 
 
+@gives_operation
 def assert_rank_in(x: Any, ranks: Any, message: Any = None, name: str | None = None) -> None:
     """Require one of these ranks."""
     _check_rank(x, ranks, operator.eq, "among", message)
@@ -71,6 +75,7 @@ def assert_scalar(tensor: Any, message: Any = None, name: str | None = None) -> 
     _require(shape.rank == 0, message, "A scalar is needed, got the shape", [shape])
 
 
+@gives_operation
 def assert_shapes(
     shapes: Any,
     data: Any = None,
