@@ -1,4 +1,4 @@
-"""Adding ops, gradients and tracing engines. Each function returns a handle that undoes it."""
+"""Adding ops, gradients, passes and engines. Each function returns a handle that undoes it."""
 
 from headrace._src.base.lazy import lazy_exports as _lazy_exports
 
@@ -7,6 +7,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     {
         "api.extension.gradients": "no_gradient register_gradient",
         "api.extension.user_ops": "register_op",
+        "engine.user_passes": "register_pass",
         "function.engines": "register_tracing_engine set_default_tracing_engine",
     },
 )

@@ -80,7 +80,9 @@ class Runner:
         results = _inlined(builder, self._function, arguments)
         if len(self._programs) >= _MOST_PROGRAMS:
             self._programs.clear()
-        program = Program(builder.finish(self._function.name, results), self._resources)
+        function = builder.finish(self._function.name, results)
+        # What cannot be cancelled is a single eager op, and that is no graph for passes either.
+        program = Program(function, self._resources, takes_passes=self._is_cancellable)
         self._programs[key] = program
         return program
 

@@ -17,6 +17,7 @@ from headrace._src.core.context import Context, Resources
 from headrace._src.core.signature import Body
 from headrace._src.core.variable import writes
 from headrace._src.engine.specialiser import Specialiser, interpreted, is_worthwhile
+from headrace._src.engine.user_passes import after_passes
 from headrace._src.executor.interpreter import body_of
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
 from headrace._src.jit import support
@@ -26,8 +27,14 @@ from headrace._src.passes.partition import partition, shape_arithmetic
 
 
 class Program:
-    def __init__(self, function: Function, resources: Resources, mode: str | None = None) -> None:
-        self._source = function
+    def __init__(
+        self,
+        function: Function,
+        resources: Resources,
+        mode: str | None = None,
+        takes_passes: bool = True,
+    ) -> None:
+        self._source = after_passes(function) if takes_passes else function
         self._resources = resources
         self._mode = mode or settings.compile_mode()
         self._build()

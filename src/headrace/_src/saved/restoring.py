@@ -115,7 +115,7 @@ def _extracted(
 
 def _run(function: Function, paths: Mapping[str, str], resources: Resources) -> None:
     arguments = [box(os.fsencode(path)) for path in paths.values()]
-    Program(function, resources, "never")(Context(resources), arguments)
+    Program(function, resources, "never", takes_passes=False)(Context(resources), arguments)
 
 
 def _restoring_only(
