@@ -21,6 +21,7 @@ from headrace._src.engine.user_passes import after_passes
 from headrace._src.executor.interpreter import body_of
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
 from headrace._src.jit import support
+from headrace._src.passes import columns
 from headrace._src.passes.loops import enclosed, is_enclosure
 from headrace._src.passes.optimise import optimised
 from headrace._src.passes.partition import partition, shape_arithmetic
@@ -61,35 +62,42 @@ class Program:
 
 
 def _compiled(
-    function: Function, is_eager: bool, takes_loops: bool = True, shapes: Sequence[int] = ()
+    function: Function, is_eager: bool, is_hopeful: bool = True, shapes: Sequence[int] = ()
 ) -> Body:
-    """`shapes` are the positions of parameters that hold shapes."""
+    """`shapes` are the positions of parameters that hold shapes.
+
+    A hopeful part takes in loops and sparse columns. Where it gets no plan, it is cut up again.
+    """
     guards: dict[Function, list[int]] = {}
 
     def bind(node: Node, inner: Function) -> Body:
         if inner not in guards:
             return _compiled(inner, is_eager, not is_enclosure(node))
-        if not any(map(is_enclosure, inner.nodes)):
+        bets = bool(masks) and columns.has_bet(inner)
+        if not (bets or any(map(is_enclosure, inner.nodes))):
             return Specialiser(inner, guards[inner], is_eager)
-        # Where a loop cannot run natively as a whole, its body still can.
         otherwise = functools.partial(_compiled, inner, is_eager, False, guards[inner])
-        return Specialiser(inner, guards[inner], is_eager, otherwise)
+        return Specialiser(inner, guards[inner], is_eager, otherwise, bets)
 
     if has_dead_values(function):
         return body_of(function, bind)
-    if takes_loops:
+    if is_hopeful:
         function = enclosed(function, support.may_compile)
     given = [function.parameters[position] for position in shapes]
-    planned = shape_arithmetic(function, support.is_numeric, given)
+    masks = columns.masks_to_bet_on(function) if is_hopeful else set()
+    foreseen = functools.partial(columns.foreseen, masks)
+    planned = shape_arithmetic(function, support.is_numeric, given, foreseen)
 
     def note_guards(inner: Function, inputs: Sequence[Value]) -> None:
         guards[inner] = [position for position, value in enumerate(inputs) if value in planned]
 
     def is_native(node: Node) -> bool:
         if is_enclosure(node):
-            return takes_loops and support.is_numeric(node)
+            return is_hopeful and support.is_numeric(node)
         if not planned.isdisjoint(node.outputs):
             return True
+        if masks and columns.is_lookup(node, planned):
+            return support.is_numeric(node)
         read = [node.inputs[position] for position in node.op.read_positions(node.attrs)]
         is_planned = all(value.constant is not None or value in planned for value in read)
         return is_planned and support.may_compile(node) and bool(node.inputs)

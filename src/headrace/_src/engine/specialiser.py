@@ -1,20 +1,23 @@
 """Runs a compilable function, with one plan for each set of input shapes."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import OpError
 from headrace._src.core.context import Context
 from headrace._src.core.signature import Body
 from headrace._src.core.spec import Spec
 from headrace._src.executor.interpreter import Interpreter, body_of
 from headrace._src.graph.ir import Function, Node
 from headrace._src.jit import support
+from headrace._src.passes import columns
 from headrace._src.passes.optimise import specialised
 from headrace._src.passes.partition import partition
-from headrace._src.passes.scans import NoScan
+from headrace._src.passes.scans import NoPlan
 
 _MOST_PLANS = 64
 _MOST_ARENA_BYTES = 1 << 30
@@ -23,6 +26,7 @@ _LONGEST_GUARD = 64  # Elements. A longer input is no shape, so plans do not dep
 # In `auto` mode, shapes that have been seen this often are compiled, and so is this much work.
 _CALLS_BEFORE_COMPILING = 2
 _WORK_TO_COMPILE_AT_ONCE = 100_000_000
+_LOSS = 4  # Wins that a lost bet undoes.
 
 
 class CompileWarning(RuntimeWarning):
@@ -67,10 +71,29 @@ class _Native:
         return self._fallback(context, arguments) if results is None else results
 
 
+class _Bet:
+    """A plan whose last result says whether its others hold. It gives way if they often do not."""
+
+    def __init__(self, plan: Body, otherwise: Callable[[], Body]) -> None:
+        self._plan, self._otherwise = plan, otherwise
+        self._credit = _LOSS
+
+    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+        if self._credit > 0:
+            # After a lost bet, an error means no more than a result does.
+            with contextlib.suppress(OpError):
+                *results, holds = self._plan(context, arguments)
+                if holds:
+                    self._credit = min(self._credit + 1, 16 * _LOSS)
+                    return results
+            self._credit -= _LOSS
+        return self._otherwise()(context, arguments)
+
+
 class Specialiser:
     """`guards` are the parameters that hold shapes, whose values a plan depends on too.
 
-    `otherwise` makes what runs the shapes that have no plan.
+    `otherwise` makes what runs the shapes that have no plan. For `bets`, see `columns.py`.
     """
 
     def __init__(
@@ -79,8 +102,9 @@ class Specialiser:
         guards: Sequence[int],
         is_eager: bool,
         otherwise: Callable[[], Body] | None = None,
+        bets: bool = False,
     ) -> None:
-        self._otherwise = otherwise
+        self._otherwise, self._bets = otherwise, bets
         self._function = function
         self._guards = guards
         self._is_eager = is_eager
@@ -115,7 +139,7 @@ class Specialiser:
             return self._interpreter
         try:
             plan, arena_bytes = self._compile(specs)
-        except NoScan:
+        except NoPlan:
             plan, arena_bytes = self._interpreter, 0
         except Exception as error:
             # A fault of the compiler's costs the caller speed, not the result.
@@ -147,7 +171,8 @@ class Specialiser:
         return False
 
     def _compile(self, specs: Sequence[Spec]) -> tuple[Body, int]:
-        function = specialised(self._function, specs, support)
+        function = columns.with_verdict(self._function) if self._bets else self._function
+        function = specialised(function, specs, support, self._bets)
         lowered = set(filter(support.lowers, function.nodes))
         function = partition(function, lowered, functools.partial(is_worthwhile, self._is_eager))
         natives = []
@@ -159,6 +184,8 @@ class Specialiser:
             return natives[-1]
 
         body = body_of(function, bind)
+        if self._bets:
+            body = _Bet(body, lambda: self._interpreter)
         return body, sum(native.plan.arena_bytes for native in natives)
 
 

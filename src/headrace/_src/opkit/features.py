@@ -34,11 +34,14 @@ def values_of(features: Iterable[Any], key: str, dtype: DType) -> Rows:
     kind = _KINDS[dtype]
     rows: Rows = []
     for feature in features:
-        found = None if feature is None else feature.WhichOneof("kind")
-        if found is not None and found != kind:
-            raise invalid(f"the feature {key!r} must be a {kind}, got a {found}")
         # A slice is made in C, while iterating over the field costs a call for each value.
-        rows.append(found and getattr(feature, kind).value[:])
+        row = None if feature is None else getattr(feature, kind).value[:]
+        if not row:
+            found = None if feature is None else feature.WhichOneof("kind")
+            if found is not None and found != kind:
+                raise invalid(f"the feature {key!r} must be a {kind}, got a {found}")
+            row = found and []
+        rows.append(row)
     return rows
 
 

@@ -8,6 +8,9 @@ from headrace._src.base.errors import invalid
 from headrace._src.core.spec import Dimension, Shape, Spec
 from headrace._src.opkit.shapes import merge
 
+_FEW = 256
+_COUNTING = np.arange(_FEW, dtype=np.int64).tobytes()
+
 
 def sparse_sizes(indices: Spec, values: Spec | None, shape: Spec) -> tuple[Dimension, Dimension]:
     """The number of entries and the rank, which the three parts must agree on."""
@@ -46,7 +49,9 @@ def check_order(indices: Array) -> None:
 
 
 def is_counting(vector: Array) -> bool:
-    """Whether a vector is 0, 1, 2 and so on: the row ids of a batch with one value in each row."""
+    """Whether integers are 0, 1, 2 and so on: the row ids of a batch with a value in each row."""
+    if vector.itemsize == 8 and len(vector) <= _FEW:
+        return _COUNTING.startswith(vector.tobytes())
     return vector.tobytes() == np.arange(len(vector), dtype=vector.dtype).tobytes()
 
 

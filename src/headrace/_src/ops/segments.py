@@ -28,6 +28,7 @@ from headrace._src.opkit.gradients import (
     shape_of,
     static_value,
 )
+from headrace._src.opkit.indexing import all_below
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes
 from headrace._src.opkit.sparse import is_counting
@@ -117,7 +118,7 @@ def _count_sorted(ids: Array) -> int:
 
 
 def _check_range(indices: Array, count: int, what: str) -> None:
-    if np.count_nonzero((indices < 0) | (indices >= count)):
+    if not all_below(indices, count):
         culprit = indices[(indices < 0) | (indices >= count)][0]
         raise invalid(f"{what} must be in [0, {count}), got {culprit}")
 

@@ -8,7 +8,7 @@ from headrace._src.core.context import Resources
 from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function, Node
-from headrace._src.passes import algebra, inlining, layout, scans, strides, variables
+from headrace._src.passes import algebra, columns, inlining, layout, scans, strides, variables
 from headrace._src.passes.rewriter import joined, rewrite
 from headrace._src.passes.structure import structured
 
@@ -42,12 +42,15 @@ class Backend(Protocol):
     def lowers(self, node: Node, /) -> bool: ...
 
 
-def specialised(function: Function, specs: Sequence[Spec], backend: Backend) -> Function:
+def specialised(
+    function: Function, specs: Sequence[Spec], backend: Backend, bets: bool = False
+) -> Function:
     """The function for inputs of known shapes, in core ops wherever the backend allows.
 
-    Raises `NoScan` if it has an enclosed loop that cannot become one.
+    With `bets`, it takes the bet in `columns.py`. It raises `NoPlan` if that cannot hold, or if an
+    enclosed loop cannot become a scan.
     """
     finished = functools.partial(rewrite, rules=_SECOND, expands=backend.may_expand)
     compiler = scans.Compiler(backend.may_compile, backend.lowers, finished)
-    rules = joined(_FIRST, {"PartitionedCall": [compiler.rule]})
+    rules = joined(_FIRST, columns.RULES if bets else {}, {"PartitionedCall": [compiler.rule]})
     return finished(rewrite(function, rules, specs, backend.may_expand))

@@ -11,7 +11,10 @@ SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 
 
 def shape_arithmetic(
-    function: Function, is_numeric: Callable[[Node], bool], given: Collection[Value] = ()
+    function: Function,
+    is_numeric: Callable[[Node], bool],
+    given: Collection[Value],
+    foreseen: Callable[[Node, set[Value]], Sequence[Value]],
 ) -> set[Value]:
     """The values that follow from shapes, constants and `given` alone, which a plan knows."""
     found = set(given)
@@ -21,6 +24,7 @@ def shape_arithmetic(
         varying = [value for value in node.inputs if value.op != "Const"]
         if node.op.name in SHAPE_OPS or (varying and found.issuperset(varying)):
             found.update(node.outputs)
+        found.update(foreseen(node, found))
     return found
 
 

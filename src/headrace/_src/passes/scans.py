@@ -52,13 +52,13 @@ def _scan_shape(inputs: list[Spec], *, body: Any, count: int, carried: int) -> l
     return [*shapes[:carried], *((count, *shape) for shape in shapes[carried:])]
 
 
-class NoScan(Exception):
-    """The loop does something that a _Scan cannot, or something that is an error."""
+class NoPlan(Exception):
+    """For these shapes, a part cannot be compiled whole: its loop is no _Scan, say."""
 
 
 def _require(condition: object) -> None:
     if not condition:
-        raise NoScan
+        raise NoPlan
 
 
 @dataclasses.dataclass(eq=False)
@@ -88,13 +88,13 @@ class _Items:
         _require(not self.clears or len(np.unique(indices)) == indices.size)
         self.is_spent = self.clears
         if self.tensor is None or not Spec(dtype, shape).admits(self.tensor.static[1:]):
-            raise NoScan
+            raise NoPlan
         return self.tensor
 
 
 def _known(value: Value) -> Array:
     if value.constant is None:
-        raise NoScan
+        raise NoPlan
     return value.constant
 
 
@@ -181,7 +181,7 @@ class _Walk:
         return raw.GatherV2(items.read(place, dtype), place, 0)
 
     def write(self, items: _Items, index: Value, item: Value) -> Any:
-        raise NoScan
+        raise NoPlan
 
 
 class _Written:
@@ -242,11 +242,11 @@ class _Loop(_Walk):
                 break
             if not answers.all():
                 return int(answers.argmin())
-        raise NoScan
+        raise NoPlan
 
     def _indices(self, index: Value) -> Array:
         if (indices := over_rounds(index, self.round.known, self.count)) is None:
-            raise NoScan
+            raise NoPlan
         return indices
 
     def item(self, items: _Items, index: Value, dtype: DType) -> Value:
