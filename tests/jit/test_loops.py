@@ -207,3 +207,20 @@ def test_unseeded_numbers_are_drawn_before_the_loop(version):
 def test_seeded_numbers_keep_their_order(version):
     ours, theirs = both(lambda x: noisy(x, seed=3), version)
     harness.assert_close(ours(normal(0, 4, 2, 5)), theirs(normal(0, 4, 2, 5)))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_bound_that_depends_on_data(version):
+    def build(x):
+        count = tf.reduce_max(tf.math.count_nonzero(x[:, :, 0], 0, dtype=tf.int32))
+        rows = tf.TensorArray(tf.float32, tf.shape(x)[0]).unstack(x)
+        step = lambda i, s: (i + 1, tf.tanh(s + rows.read(i)))  # noqa: E731
+        return tf.while_loop(lambda i, _: i < count, step, [0, x[0]])
+
+    ours, theirs = both(build, version)
+    for length in (6, 2, 0, 6):
+        x = normal(0, 6, 3, 5)
+        x[length:] = 0
+        with harness.native_runs() as plans:
+            harness.assert_close(ours(x), theirs(x))
+        assert len(loops_of(plans)) == (length > 0)

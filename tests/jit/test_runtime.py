@@ -14,6 +14,7 @@ from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
+from headrace._src.engine import specialiser
 from headrace._src.engine.program import Program
 from headrace._src.engine.specialiser import CompileWarning
 from headrace._src.graph.ir import Builder
@@ -90,6 +91,15 @@ def test_auto_mode_compiles_shapes_that_recur():
             harness.assert_close(call(x), [np.maximum(x @ WEIGHTS, 0)])
         counts.append(len(plans))
     assert counts == [0, 0, 1, 1]
+
+
+def test_more_shapes_than_plans_settle_down(monkeypatch):
+    monkeypatch.setattr(specialiser, "_MOST_PLANS", 4)
+    call = caller(for_any_batch(layer, 200), "auto")
+    with harness.native_runs() as plans:
+        for batch in [*range(1, 11)] * 100:
+            call(normal(0, batch, 200))
+    assert 4 <= len(set(plans)) < 60
 
 
 def test_plan_sees_assignments():

@@ -22,7 +22,7 @@ from headrace._src.executor.interpreter import body_of
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
 from headrace._src.jit import support
 from headrace._src.passes import columns
-from headrace._src.passes.loops import enclosed, is_enclosure
+from headrace._src.passes.loops import bounds, enclosed, is_enclosure
 from headrace._src.passes.optimise import optimised
 from headrace._src.passes.partition import partition, shape_arithmetic
 
@@ -87,11 +87,17 @@ def _compiled(
     masks = columns.masks_to_bet_on(function) if is_hopeful else set()
     foreseen = functools.partial(columns.foreseen, masks)
     planned = shape_arithmetic(function, support.is_numeric, given, foreseen)
+    # A bound that depends on data is computed first, so that each value of it can have a plan.
+    loops = filter(is_enclosure, function.nodes if is_hopeful else ())
+    awaited = {value for node in loops for value in bounds(node)} - planned
+    planned |= awaited
 
     def note_guards(inner: Function, inputs: Sequence[Value]) -> None:
         guards[inner] = [position for position, value in enumerate(inputs) if value in planned]
 
     def is_native(node: Node) -> bool:
+        if not awaited.isdisjoint(node.outputs):
+            return False
         if is_enclosure(node):
             return is_hopeful and support.is_numeric(node)
         if not planned.isdisjoint(node.outputs):

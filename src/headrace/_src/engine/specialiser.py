@@ -111,6 +111,7 @@ class Specialiser:
         self._plans: dict[Any, Body] = {}
         self._arena_bytes: dict[Any, int] = {}
         self._sightings: dict[Any, int] = {}
+        self._patience = _CALLS_BEFORE_COMPILING
 
     @functools.cached_property
     def _interpreter(self) -> Body:
@@ -134,7 +135,7 @@ class Specialiser:
         if len(self._sightings) >= _MOST_SHAPES_COUNTED:
             self._sightings.clear()
         seen = self._sightings[key] = self._sightings.get(key, 0) + 1
-        is_due = self._is_eager or seen > _CALLS_BEFORE_COMPILING
+        is_due = self._is_eager or seen > self._patience
         if not (is_due or (seen == 1 and self._is_heavy(specs))) or not _can_run_native_code():
             return self._interpreter
         try:
@@ -155,6 +156,7 @@ class Specialiser:
                 break
             for table in (self._plans, self._arena_bytes, self._sightings):
                 table.pop(oldest, None)
+            self._patience += 1  # Or more shapes than there is room for would be planned for ever.
         self._plans[key] = plan
         return plan
 

@@ -35,6 +35,18 @@ def is_enclosure(node: Node) -> bool:
     return node.op.name == "PartitionedCall" and not has_dead_values(node.attrs["f"])
 
 
+def bounds(enclosure: Node) -> list[Value]:
+    """The integer inputs that a loop's test reads, such as the longest of some sequences."""
+    inner, tested = enclosure.attrs["f"], set()
+    for node in inner.nodes:
+        if node.op.name in WHILE:
+            read = {value for each in node.attrs["cond"].nodes for value in each.inputs}
+            pairs = zip(node.inputs, node.attrs["cond"].parameters, strict=True)
+            tested.update(value for value, parameter in pairs if parameter in read)
+    pairs = zip(enclosure.inputs, inner.parameters, strict=True)
+    return [v for v, own in pairs if own in tested and v.rank == 0 and v.dtype.is_integer]
+
+
 def _is_handle(value: Value) -> bool:
     return value.dtype is dtypes.variant or value.dtype is dtypes.resource
 
