@@ -59,7 +59,7 @@ def _scatter(op_name: str, verb: str) -> Callable[..., "Variable"]:
             raise TypeError(f"sparse_delta must be IndexedSlices, got {sparse_delta!r:.80}")
         values = convert(sparse_delta.values, self._dtype)
         getattr(raw, op_name)(self.handle, sparse_delta.indices, values)
-        return self
+        return self._outcome(True)
 
     method.__doc__ = f"{verb} the rows that `sparse_delta` names."
     return method
@@ -68,7 +68,7 @@ def _scatter(op_name: str, verb: str) -> Callable[..., "Variable"]:
 def _scatter_nd(op_name: str, verb: str) -> Callable[..., "Variable"]:
     def method(self: "Variable", indices: Any, updates: Any, name: str | None = None) -> "Variable":
         getattr(raw, op_name)(self.handle, indices, convert(updates, self._dtype))
-        return self
+        return self._outcome(True)
 
     method.__doc__ = f"{verb} the elements or slices at `indices`."
     return method
@@ -238,6 +238,14 @@ class Variable(TensorOperators, Trackable):
         """The elements or slices at `indices`."""
         return raw.GatherNd(self.read_value(), indices)
 
+    def _outcome(self, read_value: bool) -> Any:
+        """What an update returns. In a Graph it runs only if a run needs that."""
+        graph = current_trace()
+        if graph is None or not graph.is_graph or type(self._handle) is not Tensor:
+            return self if read_value else None
+        with graph.control_dependencies([update := graph.last_operation()]):
+            return self.read_value() if read_value else update
+
     def assign(
         self,
         value: Any,
@@ -256,7 +264,7 @@ class Variable(TensorOperators, Trackable):
             if current_trace() and self._dims is not None:
                 value = raw.EnsureShape(value, shape=self._shape)
         raw.AssignVariableOp(self.handle, value)
-        return self if read_value else None
+        return self if read_value and current.handler is None else self._outcome(read_value)
 
     def assign_add(
         self,
@@ -267,7 +275,7 @@ class Variable(TensorOperators, Trackable):
     ) -> Any:
         """Add a tensor of the same shape."""
         raw.AssignAddVariableOp(self.handle, convert(delta, self._dtype))
-        return self if read_value else None
+        return self if read_value and current.handler is None else self._outcome(read_value)
 
     def assign_sub(
         self,
@@ -278,7 +286,7 @@ class Variable(TensorOperators, Trackable):
     ) -> Any:
         """Subtract a tensor of the same shape."""
         raw.AssignSubVariableOp(self.handle, convert(delta, self._dtype))
-        return self if read_value else None
+        return self if read_value and current.handler is None else self._outcome(read_value)
 
     scatter_update = _scatter("ResourceScatterUpdate", "Replace")
     scatter_add = _scatter("ResourceScatterAdd", "Add to")
