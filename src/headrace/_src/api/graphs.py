@@ -168,11 +168,18 @@ def gradients(
     graph = next(homes, trace)
     with graph.as_default(), graph.name_scope(name or "gradients"):
         own = [list(map(graph._tensor_for, each)) for each in (targets, sources, stops)]
-        found = add_gradients(graph, own[0], list(map(_seed, seeds, targets)), own[1], own[2])
+        seeds = list(map(_seed, seeds, targets))
+        found = add_gradients(graph, own[0], seeds, own[1], own[2], _retraced)
         for gradient, each in zip(found, given, strict=True):
             if isinstance(gradient, Tensor) and each.dtype is gradient.dtype:
                 refine(gradient, each._dims)
         return list(map(_zeros_for_none, found, given)) if wants_zeros else found
+
+
+def _retraced(function: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
+    from headrace._src.api.frame_retracing import retraced  # Only imported TF1 frames need it.
+
+    return retraced(function, arguments)
 
 
 def _seed(seed: Any, target: Tensor) -> Any:

@@ -113,8 +113,6 @@ def fed_array(tensor: GraphTensor, value: Any) -> Array:
         raise TypeError(
             f"the value for {tensor.name!r} must be a Python or NumPy one, not a tensor"
         )
-    if not tensor.graph.is_feedable(tensor):
-        raise ValueError(f"{tensor.name!r} cannot be fed: the graph was built on its known value")
     held = dtypes.numpy_dtype(tensor.dtype)
     if tensor.dtype is dtypes.string:
         array = to_array(value, dtypes.string)[0]
@@ -127,4 +125,6 @@ def fed_array(tensor: GraphTensor, value: Any) -> Array:
             f"{tensor.name!r} has the shape {describe(tensor._dims)}, so it cannot be fed a value "
             f"of shape {describe(array.shape)}"
         )
+    if not tensor.graph.is_feedable(tensor) and not np.array_equal(array, tensor.value.constant):
+        raise ValueError(f"{tensor.name!r} cannot be fed: the graph was built on its known value")
     return array

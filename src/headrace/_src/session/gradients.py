@@ -6,17 +6,17 @@ from typing import Any
 from headrace._src.autodiff import functional
 from headrace._src.autodiff.recording import Backward, backward_of, dense, refusing
 from headrace._src.autodiff.tape import Tape
-from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
-from headrace._src.core.registry import raw
 from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
-from headrace._src.graph.ir import Value, is_stateful
+from headrace._src.graph.ir import MERGES, Value, is_stateful
 from headrace._src.graph.order import reachable
 from headrace._src.graph.tracing import SymbolicTensor, Trace, is_differentiable
 from headrace._src.session.cutting import needed
+from headrace._src.session.frames import Retrace, raise_frames
 from headrace._src.session.graph import Graph
 from headrace._src.session.operation import GraphTensor, Operation
+from headrace._src.session.replacing import hand_on, in_place_of
 
 NAMES_ITS_NODES = True
 
@@ -26,20 +26,37 @@ def add_gradients(
     targets: Sequence[GraphTensor],
     seeds: Sequence[Any],
     sources: Sequence[GraphTensor],
-    stops: Sequence[GraphTensor] = (),
+    stops: Sequence[GraphTensor],
+    retrace: Retrace,
 ) -> list[Any]:
     """Each source's gradient, or None. Nothing flows back through the operations of `stops`."""
     tape = Tape()
     tape.parent = tape.trace = graph
     for source in sources:
         tape.watch(source)
-    stopped = {each.op for each in stops}
-    roots = [each.op for each in targets]
-    on_the_way = reachable(roots, lambda x: () if x in stopped else [y.op for y in x._inputs])
-    for operation in needed((), roots):
-        if operation in on_the_way and operation not in stopped:
-            _record(tape, operation)
+    between = _between(targets, sources, stops)
+    if any(each.type in MERGES or each.type.startswith("TensorArray") for each in between):
+        operations = needed((), [each.op for each in targets])
+        raise_frames(operations, between, [*targets, *sources, *stops], retrace)
+        between = _between(targets, sources, stops)
+    for operation in between:
+        _record(tape, operation)
     return tape.gradients(targets, seeds, sources)
+
+
+def _between(
+    targets: Sequence[GraphTensor], sources: Sequence[GraphTensor], stops: Sequence[GraphTensor]
+) -> list[Operation]:
+    """The operations on the ways from the sources to the targets, in order."""
+    stopped, roots = {each.op for each in stops}, [each.op for each in targets]
+    before = reachable(roots, lambda x: () if x in stopped else [y.op for y in x._inputs]) - stopped
+
+    def consumers(tensors: Sequence[GraphTensor]) -> list[Operation]:
+        flowing = [each for each in tensors if is_differentiable(each.dtype)]
+        return [x for each in flowing for x in each._consumers if x in before]
+
+    found = reachable(consumers(sources), lambda each: consumers(each._outputs))
+    return [each for each in needed((), roots) if each in found]
 
 
 def _record(tape: Tape, operation: Operation) -> None:
@@ -84,26 +101,13 @@ def _through_function(operation: Operation, name: str) -> Backward:
 def _keep_intermediates(tape: Tape, operation: Operation, watched: list[bool]) -> None:
     """Put, in the place of a call, a branch or a loop, one that also gives what its gradient needs.
 
-    Running it a second time would repeat its side effects and draw other random numbers. The old
-    operation stays, to hand on the results under their old names.
+    Running it a second time would repeat its side effects and draw other random numbers.
     """
-    graph, start = operation.graph, operation.graph.version
-    with graph.control_dependencies(None), graph.control_dependencies(operation._controls):
+    with in_place_of(operation, operation._controls) as added:
         results = functional.apply(
             tape, operation._op, operation._inputs, operation._attrs, watched
         )
-    added = graph._operations[start:]
-    for number, each in enumerate(added):
-        each._rank = (*operation._rank[:-1], operation._rank[-1] - 1, start + number, 0)
-    for tensor in operation._inputs:
-        tensor._consumers.remove(operation)
-    operation._inputs = list(map(graph._tensor_for, results))
-    for tensor in operation._inputs:
-        tensor._consumers.append(operation)
-    kinds: tuple[dtypes.DType, ...] = tuple(each.dtype for each in results)
-    operation._op, operation._type, operation._attrs = raw.IdentityN, "IdentityN", {"T": kinds}
-    operation._stored, operation._is_imported = {}, False
-    operation._add_control_inputs(x for x in added if x._op and x._op.takes_functions)
+    hand_on(operation, results, added)
 
 
 def trace_gradients(

@@ -262,8 +262,10 @@ class Graph(Collections, Contexts, Trace):
             if node.fault:
                 raise ValueError(node.fault.message)
             self._behind[operation] = node
-            self._add(operation)
+            self._add(operation, call.checks)
             call.operations.append(operation)
+            if op.name == "Assert":  # A function's own checks count on the program's order.
+                call.checks = [operation]
             self._call = call
             self._place(operation)
         return operation.outputs
@@ -292,9 +294,12 @@ class Graph(Collections, Contexts, Trace):
         known = tensor.value.constant if is_fresh else None
         return tensor if known is None else Tensor(known, tensor.dtype)
 
-    def _add(self, operation: Operation, takes_controls: bool = True) -> None:
-        if takes_controls:
-            operation._controls = list(dict.fromkeys(self._controls_for(operation)))
+    def _add(self, operation: Operation, checks: Sequence[Operation] = ()) -> None:
+        waited = [*self._controls_for(operation), *(checks if operation._inputs else ())]
+        operation._controls = list(dict.fromkeys(waited))
+        self._append(operation)
+
+    def _append(self, operation: Operation) -> None:
         operation._rank = (len(self._operations),)
         self._operations.append(operation)
         if operation in self._behind:

@@ -64,7 +64,7 @@ def import_nodes(
                 if maps_all and (unused := importer.unused_keys()):
                     raise invalid(f"the GraphDef lacks {', '.join(unused)}, which input_map names")
             for operation in importer.made.values():
-                graph._add(operation, takes_controls=False)
+                graph._append(operation)
                 graph._place(operation)
                 # So that a later scope does not reach into one of these.
                 parts = operation.name.split("/")

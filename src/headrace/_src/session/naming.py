@@ -100,6 +100,7 @@ class Call:
     def __init__(self, frame: FrameType, scope: str) -> None:
         self.frame, self.scope = frame, scope
         self.operations: list[Any] = []
+        self.checks: list[Any] = []
         code = frame.f_code
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = frame.f_locals.get("name") if "name" in parameters else None
