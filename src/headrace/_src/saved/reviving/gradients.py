@@ -98,7 +98,7 @@ class FaithfulRetracer(Retracer):
         if label == "Identity" and len(inputs) == len(outputs) == 1:
             return with_gradient(outputs, inputs, lambda gradients: gradients)
         try:
-            stored = self._overrides.stored(label) if node.op.name == "IdentityN" else None
+            stored = self._overrides.stored(label) if len(inputs) == len(outputs) else None
         except OpError as error:  # The gradient may need what the function itself does not.
             return _refused(node, inputs, outputs, error.message)
         if stored is None:

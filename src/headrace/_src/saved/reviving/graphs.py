@@ -1,5 +1,6 @@
 """A SavedModel without objects, as TF1 and Estimators write them."""
 
+import copy
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -39,11 +40,12 @@ class _Parts:
 class LoadedGraph(revived.LoadedObject):
     """The root of a SavedModel from TF1. It has `signatures`, `variables` and `prune`."""
 
-    __slots__ = ("_overrides", "_owner")
+    __slots__ = ("_graph", "_overrides", "_owner")
 
     def __init__(self, owner: Owner, reads_checkpoint: bool) -> None:
         self._owner, self._overrides = owner, Overrides(owner, lambda name: None)
         stored = owner.stored
+        self._graph: Any = None
         self.variables = _restored_variables(owner, reads_checkpoint)
         self.asset_paths = list(map(owner.asset, stored.assets.values()))
         found = owner.resources.objects.values()
@@ -52,10 +54,22 @@ class LoadedGraph(revived.LoadedObject):
         functions = {key: self._signature(key, each) for key, each in stored.signatures.items()}
         self.signatures = revived.Signatures(functions)
 
+    @property
+    def graph(self) -> Any:
+        """A copy of the stored graph, in which to find the tensors to give to `prune`."""
+        from headrace._src.session.graph import Graph
+        from headrace._src.session.importing import import_nodes
+
+        if self._graph is None:
+            with Graph().as_default() as graph:
+                import_nodes(graph, copy.deepcopy(self._owner.stored.meta.graph_def))
+            self._graph = graph
+        return self._graph
+
     def prune(
         self, feeds: Any, fetches: Any, name: str | None = None, input_signature: Any = None
     ) -> LoadedConcreteFunction:
-        """The part of the graph from `feeds` to `fetches`, which are names, nested in any way."""
+        """The part of the graph from `feeds` to `fetches`, tensors or names, nested in any way."""
         if input_signature is not None:
             raise ValueError("input_signature must be None: the feeds say what the function takes")
         graph = self._owner.graph
@@ -75,7 +89,7 @@ class LoadedGraph(revived.LoadedObject):
     def _known(self, element: Any) -> str:
         name = getattr(element, "name", element)
         if not isinstance(name, str):
-            raise TypeError(f"a feed or a fetch must be a name, got {element!r:.80}")
+            raise TypeError(f"a feed or a fetch must be a tensor or a name, got {element!r:.80}")
         try:
             self._owner.graph.node(tensor_key(name)[0])
         except InvalidArgumentError as error:

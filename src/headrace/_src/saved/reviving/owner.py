@@ -16,7 +16,7 @@ from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.ir import Function, Node
 from headrace._src.passes.structure import structured
 from headrace._src.passes.surgery import cut_out
-from headrace._src.saved.reviving.revived import Asset
+from headrace._src.saved.objects.asset import Asset
 from headrace._src.saved.stored import StoredModel
 from headrace._src.state.variable import Variable
 

@@ -1,12 +1,9 @@
 """The classes of a loaded model's objects, whatever classes they once had."""
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from headrace._src.base import dtypes
 from headrace._src.base.errors import OpError, unimplemented
-from headrace._src.core.context import box
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.trackable import AutoTrackable, Trackable, TrackableResource
 from headrace._src.opkit.tables import Table
@@ -50,6 +47,9 @@ class LoadedResource(AutoTrackable, TrackableResource):
         why = "it needs itself" if self._handle is None else self._handle.message
         raise unimplemented(f"a resource of the model could not be made: {why}")
 
+    def _checkpoint_tensors(self) -> Mapping[str, Tensor]:
+        return super()._checkpoint_tensors() if isinstance(self._handle, Tensor) else {}
+
     def _trackable_children(self) -> Mapping[str, Any]:
         is_table = isinstance(self._handle, Tensor) and isinstance(
             self._handle._array.item(), Table
@@ -80,15 +80,3 @@ class Signatures(Mapping[str, Any], Trackable):
 
     def __repr__(self) -> str:
         return f"Signatures({self._functions!r})"
-
-
-class Asset(Trackable):
-    """A file of the model."""
-
-    def __init__(self, path: str) -> None:
-        self._path = Tensor(box(os.fsencode(path)), dtypes.string)
-
-    @property
-    def asset_path(self) -> Tensor:
-        """Where the file is."""
-        return self._path
