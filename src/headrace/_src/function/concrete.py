@@ -47,7 +47,8 @@ class ConcreteFunction:
             if not isinstance(kind, TensorSpec):
                 inputs.append(leaf)
                 continue
-            specs.append(TensorSpec(kind.shape, kind.dtype, getattr(leaf, "_name", None) or label))
+            given = kind.name or getattr(leaf, "_name", None)
+            specs.append(TensorSpec(kind.shape, kind.dtype, given or label))
             inputs.append(trace.parameter(kind.dtype, kind.shape._dims, specs[-1].name or label))
             if isinstance(leaf, Tensor):
                 trace.examples[inputs[-1].value] = leaf

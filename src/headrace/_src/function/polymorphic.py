@@ -130,6 +130,11 @@ class PolymorphicFunction:
     def _trace(self, call_type: CallType, leaves: list[Any], on_new_variable: Any) -> Any:
         self._count += 1
         target, engine = self._python_function, self._options["engine"]
+        if self.input_signature is not None:  # Its specs name the inputs, whichever call is first.
+            specs = type_of(bound(self._signature, self.input_signature, {}))[1]
+            pairs = zip(specs, call_type.leaves, strict=True)
+            named = tuple(spec if isinstance(spec, TensorSpec) else kind for spec, kind in pairs)
+            call_type = call_type._replace(leaves=named)
 
         def traced(*args: Any, **kwargs: Any) -> Any:
             current_trace().converts_python = self._options["autograph"]
