@@ -11,6 +11,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             PREDICT_METHOD_NAME PREDICT_OUTPUTS REGRESS_INPUTS REGRESS_METHOD_NAME REGRESS_OUTPUTS
             SAVED_MODEL_FILENAME_PB SAVED_MODEL_FILENAME_PBTXT SAVED_MODEL_SCHEMA_VERSION SERVING
             TPU TRAINING VARIABLES_DIRECTORY VARIABLES_FILENAME""",
+        "saved.objects.asset": "Asset",
+        "saved.objects.saving": "SaveOptions save",
         "saved.reviving.loading": "LoadOptions contains_saved_model load",
     },
 )

@@ -1,5 +1,6 @@
 """From the IR to FunctionDefs and GraphDefs that TensorFlow runs and differentiates."""
 
+import dataclasses
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -62,12 +63,19 @@ class LibraryWriter:
         handles: Handles | None = None,
         input_names: Sequence[str] = (),
         is_loop_body: bool = False,
+        kept: Sequence[Value] = (),
     ) -> str:
-        """Write the function, unless that is done, and give its name in the library."""
+        """Write the function, unless that is done, and give its name in the library.
+
+        kept: values to write even if no result needs them.
+        """
         handles = handles or {}
         held = [handles.get(value) for value in function.parameters]
         key = function, is_loop_body, *((x.dtype, x.shape) if x else None for x in held)
         if key not in self._names:
+            wider = dataclasses.replace(function, results=[*function.results, *kept])
+            nodes = function.nodes if has_dead_values(function) else wider.pruned().nodes
+            function = dataclasses.replace(function, nodes=nodes)
             definition, body = self._defined(function, handles, input_names, is_loop_body)
             stem = re.sub(r"^__inference_(.*)_\d+$", r"\1", function.name)
             # TensorFlow takes functions of one name, even in different graphs, to be the same.
@@ -96,7 +104,6 @@ class LibraryWriter:
         shapes = [_shape_of(value) for value in function.parameters]
         definition.attr["_input_shapes"].CopyFrom(encode("list(shape)", shapes))
         outputs = [body.names.argument("output") for _ in function.results]
-        function = function if has_dead_values(function) else function.pruned()
         body.add_all(function)
         for index, (output, value) in enumerate(zip(outputs, function.results, strict=True)):
             _declare(signature.output_arg.add(name=output), value, body.handles)
@@ -143,25 +150,25 @@ class BodyWriter:
         self.handles = dict(handles or {})
         self.effects: list[str] = []
         self._library, self._node_defs, self._is_function = library, node_defs, is_function
-        self._written: dict[Node, str] = {}
+        self.node_names: dict[Node, str] = {}
         self._references: set[Value] = set()
         self._returned: set[Value] = set()
         self._reads: list[str] = []  # The stateful nodes since the last effect.
 
-    def add_all(self, function: Function) -> None:
+    def add_all(self, function: Function, is_ordered: bool = True) -> None:
         """Write the nodes, with control edges that keep the stateful ones in their order."""
         # Where a value may be dead, an added edge would spread that; such graphs have their own.
-        is_ordered = not has_dead_values(function)
+        is_ordered = is_ordered and not has_dead_values(function)
         nodes = list(map(self._with_counter, function.nodes))
         for node in (each for group in nodes for each in group):
             self._name(node, self.names.node(node.name or node.op.name))
         for original, group in zip(function.nodes, nodes, strict=True):
-            self._written[original] = self._written[group[-1]]
+            self.node_names[original] = self.node_names[group[-1]]
             kept = group[-1].outputs[len(group[-1].outputs) - len(original.outputs) :]
             for old, new in zip(original.outputs, kept, strict=True):
                 self.edges[old], self.tensor_names[old] = self.edges[new], self.tensor_names[new]
         for node in (each for group in nodes for each in group):
-            controls = [self._written[each] for each in node.controls if each in self._written]
+            controls = [self.node_names[each] for each in node.controls if each in self.node_names]
             if is_ordered and is_stateful(node):
                 controls += self._ordered(node)
             self._write(node, controls)
@@ -181,10 +188,10 @@ class BodyWriter:
         """Reads wait for the last effect, and an effect for that and for the reads since."""
         before = self.effects[-1:]
         if not has_effect(node):
-            self._reads.append(self._written[node])
+            self._reads.append(self.node_names[node])
             return before
         before, self._reads = before + self._reads, []
-        self.effects.append(self._written[node])
+        self.effects.append(self.node_names[node])
         return before
 
     def _with_counter(self, node: Node) -> list[Node]:
@@ -202,7 +209,7 @@ class BodyWriter:
         return [*bounds, Node(node.op, inputs, attrs, node.name, node.controls, specs)]
 
     def _name(self, node: Node, name: str) -> None:
-        self._written[node] = name
+        self.node_names[node] = name
         arguments = node.op.signature.outputs
         for each, entry in zip(arguments, nest(arguments, node.attrs, node.outputs), strict=True):
             for position, value in enumerate(entry if each.is_list else [entry]):
@@ -214,7 +221,9 @@ class BodyWriter:
                     self._references.add(value)
 
     def _write(self, node: Node, controls: Sequence[str]) -> None:
-        name = self._written[node]
+        original, name = node, self.node_names[node]
+        if GRADIENT_ATTR in node.attrs and not self.handles.keys().isdisjoint(node.inputs):
+            node = self._on_values(node)
         op, attrs = self._stored_form(node)
         inputs = [self.edges[value] for value in node.inputs]
         inputs += [f"^{each}" for each in dict.fromkeys(controls)]
@@ -225,7 +234,7 @@ class BodyWriter:
             shapes = attrs["output_shapes"] if "cond" in attrs else map(_shape_of, node.outputs)
             written.attr["_output_shapes"].CopyFrom(encode("list(shape)", shapes))
         if GRADIENT_ATTR in attrs:
-            label = self._library.gradient_name(node)
+            label = self._library.gradient_name(original)
             written.attr["_gradient_op_type"].s = label.encode()
         if op.name == "VarHandleOp":
             self.handles[node.outputs[0]] = Spec(attrs["dtype"], attrs["shape"])
@@ -233,6 +242,18 @@ class BodyWriter:
             pairs = zip(node.inputs, node.outputs, strict=True)
             self.handles |= {new: self.handles[old] for old, new in pairs if old in self.handles}
         self._node_defs.append(written)
+
+    def _on_values(self, marker: Node) -> Node:
+        """Readers expect the node that carries a custom gradient to take variables as values."""
+        inputs = list(marker.inputs)
+        for index, handle in enumerate(inputs):
+            if (held := self.handles.get(handle)) is not None:
+                read = Node(raw.ReadVariableOp, [handle], {"dtype": held.dtype}, "", specs=[held])
+                self._name(read, self.names.node(f"{marker.name}/read"))
+                self._write(read, [])
+                inputs[index] = read.outputs[0]
+        attrs = marker.attrs | {"T": tuple(value.dtype for value in inputs)}
+        return Node(marker.op, inputs, attrs, marker.name)
 
     def _stored_form(self, node: Node) -> tuple[Op, Mapping[str, Any]]:
         op, attrs = node.op, node.attrs

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from headrace._src.base import dtypes
-from headrace._src.base.errors import data_loss
+from headrace._src.base.errors import data_loss, invalid
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.trackable import VARIABLE_VALUE, Trackable, deferred
@@ -107,7 +107,7 @@ class Restoration:
                 elif edge.node_id not in self._matched:
                     pending.append((child, edge.node_id, child, edge.node_id))
                 self._matched.add(edge.node_id)
-                self.has_matched_a_part |= edge.local_name != "save_counter" and edge.node_id != 0
+                self.has_matched_a_part |= edge.node_id != 0
         gaps: dict[int, tuple[Any, _Gap]] = {}
         for owner, number, holder, holder_number in visited:
             _, gap = gaps.setdefault(id(holder), (holder, _Gap(holder_number, set(), [])))
@@ -138,7 +138,7 @@ class Restoration:
             if isinstance(owner, Variable) and (key := keys[VARIABLE_VALUE]) in entries:
                 dtype, shape = entries[key]
                 if dtype is not owner.dtype or not owner.shape.is_compatible_with(shape):
-                    raise ValueError(
+                    raise (ValueError if dtype is owner.dtype else invalid)(
                         f"the variable {owner.name!r}, {owner.dtype.name} of shape {owner.shape}, "
                         f"cannot take the checkpoint's {key!r}, {dtype.name} of shape {shape}"
                     )
