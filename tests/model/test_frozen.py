@@ -96,6 +96,18 @@ def test_tf1_control_flow(tmp_path, build):
         check_graph(session, tmp_path, [result], *feeds)
 
 
+def test_a_random_number_that_a_loops_test_and_body_share_is_refused(tmp_path):
+    drawn = []
+
+    def goes_on(x):
+        drawn.append(tf.random.uniform([], seed=3))
+        return x + drawn[0] < 3
+
+    path = frozen(tmp_path, lambda: tf.while_loop(goes_on, lambda x: x + drawn[0], [0.0]))
+    with pytest.raises(hr.errors.UnimplementedError, match="a node with state"):
+        hr.load(path)
+
+
 @pytest.mark.parametrize("is_lowered", [True, False])
 def test_a_frozen_tf2_function(tmp_path, is_lowered):
     weights = tf.Variable(random(2, 2))

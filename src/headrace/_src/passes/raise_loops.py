@@ -6,7 +6,7 @@ from headrace._src.base import limits
 from headrace._src.base.errors import OpError, exhausted, invalid, unimplemented
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
-from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_effect
+from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_effect, is_stateful
 from headrace._src.graph.order import in_order, reachable
 from headrace._src.passes.surgery import (
     cut_out,
@@ -21,6 +21,7 @@ Frame = tuple[str, ...]  # The names of the loops around a node, outermost first
 ENTERS = ("Enter", "RefEnter")
 _EXITS = ("Exit", "RefExit")
 _NEXT = ("NextIteration", "RefNextIteration")
+_READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd"}
 
 
 def raise_loops(function: Function) -> Function:
@@ -112,8 +113,11 @@ def _raise(name: str, nodes: list[Node]) -> list[Node]:
 
     used = nexts + [value for node in going_on - structure for value in node.inputs]
     repeated = reachable(tested_sources(used), lambda node: tested_sources(node.inputs))
-    if any(map(has_effect, repeated | leaving)):
-        raise unusual("a node with a side effect is neither in the test alone nor in the body")
+    # The body computes those again. A read gives the same value if the test changes nothing.
+    stateful = {node.op.name for node in repeated if is_stateful(node)}
+    may_differ = stateful - _READS or (stateful and any(map(has_effect, testing)))
+    if may_differ or any(map(has_effect, repeated | leaving)):
+        raise unusual("a node with state is neither in the test alone nor in the body")
 
     used_once = {value for merge in merges for value in merge.inputs}
     other_uses = {value for node in nodes if node not in merges for value in node.inputs}
