@@ -1,6 +1,7 @@
 """A tensor that can be changed: a resource handle, and the ops that read and write through it."""
 
 import enum
+import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -76,6 +77,14 @@ def _scatter_nd(op_name: str, verb: str) -> Callable[..., "Variable"]:
 
 class Variable(TensorOperators, Trackable):
     """State that ops can change, that tapes watch and that traced functions share."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        root = getattr(current_trace(), "root", None)
+        is_in_graph = root and root.is_graph and not root.building_function
+        if cls is Variable and (args or kwargs) and is_in_graph:
+            # By name, since a graph's variables are written with this class.
+            cls = importlib.import_module("headrace._src.api.v1.variables").GraphVariable
+        return object.__new__(cls)
 
     def __init__(
         self,

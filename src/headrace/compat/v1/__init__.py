@@ -1,12 +1,45 @@
-"""TensorFlow 1's API: graphs and sessions."""
+"""TensorFlow 1's API: graphs, sessions, and the old names of functions."""
 
-from headrace._src.base.lazy import lazy_exports as _lazy_exports
+from headrace._src.api.v1.spelling import v1_exports as _exports
 
-__getattr__, __dir__, __all__ = _lazy_exports(
+__getattr__, __dir__, __all__ = _exports(
     __name__,
     {
-        "api.graphs": "gradients import_graph_def placeholder placeholder_with_default",
-        "formats.messages": "AttrValue ConfigProto GraphDef NodeDef RunOptions",
+        "api.graphs": "import_graph_def placeholder placeholder_with_default",
+        "api.random.seeds": "get_seed set_random_seed=set_seed",
+        "api.scopes": "device",
+        "api.v1.arrays": """arg_max arg_min batch_gather batch_to_space batch_to_space_nd cond
+            constant dimension_at_index dimension_value div floor_div multinomial py_func
+            setdiff1d space_to_batch sparse_to_dense string_split to_bfloat16 to_complex128
+            to_complex64 to_double to_float to_int32 to_int64 where while_loop""",
+        "api.v1.assigning": """assign assign_add assign_sub global_variables_initializer
+            initialize_all_tables=tables_initializer
+            initialize_all_variables=global_variables_initializer
+            initialize_local_variables=local_variables_initializer
+            initialize_variables=variables_initializer is_variable_initialized
+            local_variables_initializer report_uninitialized_variables scatter_add scatter_div
+            scatter_max scatter_min scatter_mul scatter_nd_add scatter_nd_sub scatter_nd_update
+            scatter_sub scatter_update tables_initializer variables_initializer""",
+        "api.v1.collecting": """GraphKeys add_to_collection add_to_collections all_variables
+            get_collection get_collection_ref global_variables local_variables model_variables
+            moving_average_variables trainable_variables""",
+        "api.v1.image": "extract_image_patches",
+        "api.v1.initializers": """constant_initializer=Constant
+            glorot_normal_initializer=GlorotNormal glorot_uniform_initializer=GlorotUniform
+            ones_initializer=Ones orthogonal_initializer=Orthogonal
+            random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform
+            truncated_normal_initializer=TruncatedNormal
+            uniform_unit_scaling_initializer=UniformUnitScaling
+            variance_scaling_initializer=VarianceScaling zeros_initializer=Zeros""",
+        "api.v1.programs": """VERSION __version__=VERSION Print colocate_with disable_v2_behavior
+            enable_resource_variables executing_eagerly_outside_functions gradients
+            resource_variables_enabled sparse_placeholder""",
+        "api.v1.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
+        "api.v1.variable_scopes": """AUTO_REUSE VariableScope get_local_variable get_variable
+            get_variable_scope name_scope no_regularizer variable_scope""",
+        "api.v1.variables": "Variable=VariableV1",
+        "formats.messages": """AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef
+            NameAttrList NodeDef OptimizerOptions RunMetadata RunOptions TensorInfo""",
         "session.defaults": "get_default_session",
         "session.fetching": "SparseTensorValue",
         "session.graph": """Graph disable_eager_execution enable_eager_execution get_default_graph
@@ -14,5 +47,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "session.operation": "Operation",
         "session.session": "InteractiveSession Session",
         "session.wrapping": "wrap_function",
+        "state.variable": "VariableAggregation",
     },
+    submodules="""debugging dtypes gfile graph_util image initializers io linalg logging lookup
+        losses manip math nn queue ragged random saved_model sets sparse spectral strings train""",
 )

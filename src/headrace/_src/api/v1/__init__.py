@@ -1,0 +1,1 @@
+"""TensorFlow 1's API: what `compat.v1` has beyond graphs and sessions."""

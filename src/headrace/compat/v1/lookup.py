@@ -1,0 +1,10 @@
+"""Tables from keys to values."""
+
+from headrace._src.api.v1.spelling import v1_exports as _exports
+
+__getattr__, __dir__, __all__ = _exports(
+    __name__,
+    {
+        "api.v1.programs": "StaticHashTable StaticVocabularyTable",
+    },
+)

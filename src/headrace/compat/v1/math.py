@@ -1,0 +1,5 @@
+"""Mathematics, with TF1's parameters."""
+
+from headrace._src.api.v1.spelling import v1_exports as _exports
+
+__getattr__, __dir__, __all__ = _exports(__name__, {})

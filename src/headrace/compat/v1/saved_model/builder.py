@@ -1,0 +1,10 @@
+"""Writing a SavedModel from a session."""
+
+from headrace._src.api.v1.spelling import v1_exports as _exports
+
+__getattr__, __dir__, __all__ = _exports(
+    __name__,
+    {
+        "api.v1.saved_models": "SavedModelBuilder=Builder",
+    },
+)
