@@ -11,6 +11,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.trackable import AutoTrackable, Trackable
 from headrace._src.formats import bundle_writer
 from headrace._src.fs import files
+from headrace._src.saved.objects.functions import is_saved
 from headrace._src.saved.objects.restoration import Restoration, catch_up
 from headrace._src.saved.objects.walking import ObjectGraph, children_of, is_followed
 from headrace._src.state.variable import Variable
@@ -54,7 +55,7 @@ class Checkpoint(AutoTrackable):
         own = {} if root is None else children_of(root)
         self._root, self._save_counter = root, own.get("save_counter")
         for name, value in sorted(kwargs.items()):
-            if not is_followed(value) and not hasattr(value, "structured_outputs"):
+            if not is_followed(value, is_saved):
                 raise ValueError(
                     f"{name} must be a variable, a module, a table or the like, or a list or dict "
                     f"of them; got {value!r:.80}"
