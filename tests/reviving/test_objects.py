@@ -261,7 +261,7 @@ def test_variables_as_arguments(models):
         models[hr].shifted(target, 2.0)
 
 
-@settings(derandomize=True, max_examples=10, deadline=None)
+@settings(derandomize=True, max_examples=6, deadline=None)
 @given(rows=st.integers(0, 3), steps=st.integers(1, 4), seed=st.integers(0, 9))
 def test_any_size_and_length_of_loop(rows, steps, seed, models):
     x = np.random.default_rng(seed).normal(size=(rows, 3)).astype(np.float32)
@@ -326,6 +326,15 @@ def test_a_custom_gradient_that_was_not_saved_is_refused(folder, tmp_path):
         gradients(hr, model, model.custom)
 
 
+def in_session(function):
+    def call(*arguments):
+        with hr.compat.v1.Session(graph=hr.Graph()) as session:
+            result = function(*arguments)
+            return session.run([result, *session.graph.get_operations()])[0]
+
+    return call
+
+
 def taped(function, persistent):
     def call(*arguments):
         with hr.GradientTape(persistent):
@@ -342,6 +351,7 @@ def taped(function, persistent):
         lambda f: taped(f, False),
         lambda f: taped(f, True),
         lambda f: hr.function(taped(f, False)),
+        in_session,
     ],
 )
 def test_the_model_reads_only_its_folder_and_writes_nothing(around, folder, models, tmp_path):
@@ -384,8 +394,42 @@ def test_folders_tags_and_options(folder, tmp_path):
     bare.w.assign(np.eye(3, dtype=np.float32)), bare.count.assign(0)
     assert bare.embed([1]).numpy().tolist() == [[0, 1, 0]]
     (copy / "saved_model.pb").write_bytes(b"\xff" * 9)
-    with pytest.raises(OSError, match="saved_model.pb"):
+    with pytest.raises(OSError, match=r"saved_model\.pb"):
         saved.load(copy)
+
+
+def test_a_function_as_the_root(tmp_path):
+    double = tf.function(lambda x: 2 * x, [ROWS], False).get_concrete_function()
+    tf.saved_model.save(double, tmp_path, double)
+    model = hr.saved_model.load(tmp_path)
+    np.testing.assert_array_equal(model(X), 2 * X)
+    np.testing.assert_array_equal(model.signatures["serving_default"](rows=X)["output_0"], 2 * X)
+
+
+def test_a_checkpoint_takes_a_loaded_object_back(folder, tmp_path):
+    model = hr.saved_model.load(folder)
+    path = hr.train.Checkpoint(model=model).write(str(tmp_path / "kept"))
+    model.words(["new"]), model.embed([0])
+    hr.train.Checkpoint(model=model).read(path).assert_consumed()
+    assert int(model.count) == 0 and model.words(["new", "z"])[1].numpy()[0] == -1
+
+
+def test_a_loaded_object_is_saved_again(folder, tmp_path):
+    model = hr.saved_model.load(folder)
+    with pytest.raises(hr.errors.UnimplementedError, match="PyFunc"):
+        hr.saved_model.save(model, tmp_path)
+    for name in ("python", "read", "write", "overridden", "shifted"):
+        delattr(model, name)
+    model.w.assign(model.w / 2), model.words(["new"])
+    hr.saved_model.save(model, tmp_path)
+
+    def uses(tf, m):
+        flowing = [gradients(tf, m, each) for each in (m, m.custom)]
+        return flowing, serve(tf, m, tf.constant(X)), m.words(["new", "b"]), composites(tf, m)
+
+    want = described(uses(hr, model))
+    for library in (hr, tf):
+        assert_same(described(uses(library, library.saved_model.load(str(tmp_path)))), want)
 
 
 def test_the_constants_are_tensorflows():

@@ -84,7 +84,7 @@ class LoadedConcreteFunction(ConcreteFunction):
     ) -> None:
         self._stored = trace
         self._declared = signature
-        self._wanted = signature and _wanted(signature, trace)
+        self._wanted = None if signature is None else _wanted(signature, trace)
         if keywords is None:
             keywords = [getattr(spec, "name", None) or "input" for spec in trace.specs]
             positional = len(keywords)
@@ -211,11 +211,11 @@ class LoadedFunction(PolymorphicFunction):
         for converts in (False, True):
             for each in self._loaded:
                 stored = each._stored
-                pair = (stored.arguments, (args, kwargs))
                 try:
-                    tensors = stored.tensors(
-                        *(pair if each._wanted is None else (each._wanted, given)), converts
-                    )
+                    if each._wanted is None:
+                        tensors = stored.tensors(stored.arguments, (args, kwargs), converts)
+                    else:
+                        tensors = stored.tensors(each._wanted, given, converts)
                 except Mismatch:
                     continue
                 return stored.concrete, tensors

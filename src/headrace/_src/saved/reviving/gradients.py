@@ -118,7 +118,8 @@ class FaithfulRetracer(Retracer):
         return None
 
     def _value(self, function: Function, name: str, index: int) -> Any:
-        arguments = self._owner.graph.library.definitions[function.name].signature.input_arg
+        library = self._overrides.owner.graph.library
+        arguments = library.definitions[function.name].signature.input_arg
         found = {x.name: [value] for x, value in zip(arguments, function.parameters, strict=False)}
         found |= {x.name.removeprefix(f"{function.name}/"): x.outputs for x in function.nodes}
         return next(iter(found.get(name, [])[index:]), None)

@@ -88,7 +88,7 @@ def load(
             root = ObjectReviver(owner, reads_checkpoint, options.allow_partial_checkpoint).root()
         else:
             root = LoadedGraph(owner, reads_checkpoint)
-    if isinstance(root, LoadedObject):
+    if isinstance(root, LoadedObject) or callable(root):
         vars(root).setdefault("signatures", Signatures({}))
         vars(root)["tensorflow_version"] = stored.meta.meta_info_def.tensorflow_version
         vars(root)["tensorflow_git_version"] = stored.meta.meta_info_def.tensorflow_git_version

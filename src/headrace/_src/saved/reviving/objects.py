@@ -55,7 +55,7 @@ class ObjectReviver:
             self._fill(made, node)
         resources = [each for each in self._objects if isinstance(each, revived.LoadedResource)]
         for each in resources:
-            self._run_own(each, "_create_resource")
+            self._create(each)
         for number, node in enumerate(nodes) if self._reads_checkpoint else ():
             self._restore(number, node)
         for each in resources:
@@ -130,6 +130,14 @@ class ObjectReviver:
             vars(made).update({name: x for name, x in children.items() if name not in taken})
             if slots := [self._object(each.slot_variable_node_id) for each in node.slot_variables]:
                 vars(made)["_slot_variables"] = slots
+        elif callable(made) and "signatures" in children:  # A function was saved as the root.
+            made.signatures = children["signatures"]
+
+    def _create(self, resource: revived.LoadedResource) -> None:
+        """One resource may be made from another, so this is done when the first asks for it."""
+        if resource._handle is None:
+            resource._handle = unimplemented("it needs itself")
+            self._run_own(resource, "_create_resource")
 
     def _run_own(self, resource: revived.LoadedResource, name: str) -> None:
         try:
@@ -182,7 +190,7 @@ class ObjectReviver:
     def _trace(self, name: str) -> StoredTrace:
         if name not in self._traces:
             proto = self._stored(name)
-            arguments = decoded(proto.canonicalized_input_signature) or ((), {})
+            arguments: Any = decoded(proto.canonicalized_input_signature) or ((), {})
             outputs = decoded(proto.output_signature)
             body = functools.partial(self._body, name)
             self._traces[name] = StoredTrace(name, arguments, body, self._owner.lock, outputs)
@@ -190,7 +198,10 @@ class ObjectReviver:
 
     def _bound(self, name: str) -> list[Any]:
         """What the function captured."""
-        found = map(self._object, self._stored(name).bound_inputs)
+        found = list(map(self._object, self._stored(name).bound_inputs))
+        for each in found:
+            if isinstance(each, revived.LoadedResource):
+                self._create(each)
         return [each if isinstance(each, Tensor | Captured) else _tensor_of(each) for each in found]
 
     def _body(self, name: str, *arguments: Tensor) -> Any:

@@ -6,7 +6,7 @@ result is like any other trace: it can be differentiated, compiled and saved.
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from headrace._src.base import dtypes
 from headrace._src.core import registry
@@ -22,7 +22,6 @@ from headrace._src.graph.tracing import SymbolicTensor, refine
 from headrace._src.opkit.branching import chosen_branch, truth
 from headrace._src.opkit.shapes import common_shape
 from headrace._src.passes.surgery import dtypes_of, through_identities
-from headrace._src.saved.reviving.owner import Owner
 
 _PASSING = ("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault")
 _ASSIGNMENTS = ("Assign", "AssignAdd", "AssignSub")
@@ -30,10 +29,17 @@ _ASSIGNMENTS = ("Assign", "AssignAdd", "AssignSub")
 Frame = tuple[Function, dict[Value, Tensor]]
 
 
+class Handles(Protocol):
+    variables: dict[int, Any]  # By the identity of the handle.
+
+    def handle_of(self, target: Any) -> Tensor:
+        """The one tensor for a variable's state, a table or a queue."""
+
+
 class Retracer:
     """For one trace. `held` has the shapes of the variables that come as arguments."""
 
-    def __init__(self, owner: Owner, held: Mapping[int, Shape] | None = None) -> None:
+    def __init__(self, owner: Handles, held: Mapping[int, Shape] | None = None) -> None:
         self.frames: list[Frame] = []  # The functions that are under way, outermost first.
         self._owner = owner
         self._held = dict(held or {})

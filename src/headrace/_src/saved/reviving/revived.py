@@ -44,8 +44,7 @@ class LoadedResource(AutoTrackable, TrackableResource):
         """The tensor by which ops reach it."""
         if isinstance(self._handle, Tensor):
             return self._handle
-        why = "it needs itself" if self._handle is None else self._handle.message
-        raise unimplemented(f"a resource of the model could not be made: {why}")
+        raise unimplemented(f"a resource of the model could not be made: {self._handle}")
 
     def _checkpoint_tensors(self) -> Mapping[str, Tensor]:
         return super()._checkpoint_tensors() if isinstance(self._handle, Tensor) else {}
