@@ -269,3 +269,15 @@ def test_gradients_in_a_traced_function():
     assert plain(derivatives(tf.constant(2.0))) == [12, 4]
     with pytest.raises(RuntimeError, match="GradientTape"):
         tf.gradients(weight * 2, weight)
+
+
+def test_a_function_keeps_its_own_checks_and_gives_its_effects(graph):
+    x = feed(shape=[])
+    both = tf.case([(x > 0, lambda: x), (x > 1, lambda: -x)], lambda: x, exclusive=True)
+    assert run(both, {x: 1}) == 1
+    with pytest.raises(errors.InvalidArgumentError, match="more than one"):
+        run(both, {x: 2})
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1)
+    key = tf.constant(1, tf.int64)
+    insert, found = table.insert(key, 5), table.lookup(key)
+    assert [run(found), run(insert), run(found)] == [-1, None, 5]

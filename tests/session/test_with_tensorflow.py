@@ -20,7 +20,7 @@ def layers(tf, x):
 
 
 def branch(tf, x):
-    return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * x, lambda: -x)
+    return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * x + 2, lambda: -x)
 
 
 def loops(tf, x):
@@ -149,3 +149,11 @@ def test_default_names_are_those_of_tensorflow():
         return [each.name for each in found]
 
     assert names(headrace) == names(tensorflow)
+
+
+def test_the_graph_of_a_traced_function_runs_in_tensorflow():
+    traced = headrace.function(lambda x: loops(headrace, layers(headrace, x)))
+    graph = traced.get_concrete_function(headrace.TensorSpec([None, 2])).graph
+    assert [each.name for each in (*graph.inputs, *graph.outputs)] == ["x:0", "Identity:0"]
+    session = tensorflow.compat.v1.Session(graph=imported(tensorflow, graph))
+    assert_close(session.run("Identity:0", {"x:0": X}), traced(X))

@@ -104,7 +104,7 @@ def _import_into_trace(graph_def: Any, mapped: dict[str, Any], returns: list[str
     with graph.as_default():
         feeds: Any = [placeholder(each.dtype, each.shape) for each in arguments]
     found = _import(graph, graph_def, dict(zip(mapped, feeds, strict=True)), returns, None)
-    tensors = [each for each in found if isinstance(each, Tensor)]
+    tensors: Any = [each for each in found if isinstance(each, Tensor)]
     targets = [each for each in found if not isinstance(each, Tensor)]
     results = iter(call(function_between(graph, feeds, tensors, targets, "import")[0], arguments))
     return [next(results) if isinstance(each, Tensor) else None for each in found]
@@ -165,7 +165,7 @@ def gradients(
         found = trace_gradients(trace, targets, seeds, sources, stops)
         return list(map(_zeros_for_none, found, given)) if wants_zeros else found
     homes = (x.trace for x in targets if isinstance(x, SymbolicTensor) and x.trace.is_graph)
-    graph = next(homes, trace)
+    graph: Any = next(homes, trace)
     with graph.as_default(), graph.name_scope(name or "gradients"):
         own = [list(map(graph._tensor_for, each)) for each in (targets, sources, stops)]
         seeds = list(map(_seed, seeds, targets))

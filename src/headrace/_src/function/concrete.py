@@ -1,5 +1,7 @@
 """One trace of a Python function."""
 
+import functools
+import importlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -114,6 +116,12 @@ class ConcreteFunction:
     def name(self) -> bytes:
         """The name of the Python function."""
         return self._function.name.encode()
+
+    @functools.cached_property
+    def graph(self) -> Any:
+        """A Graph with a copy of the nodes, to look at. The function never follows it."""
+        # Found by name: graphs are a layer above functions.
+        return importlib.import_module("headrace._src.session.viewing").graph_of(self)
 
     @property
     def inputs(self) -> list[Tensor]:

@@ -9,7 +9,7 @@ from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.graph.encoding import encode
 from headrace._src.graph.tracing import SymbolicTensor
 from headrace._src.session import devices
-from headrace._src.session.defaults import entered
+from headrace._src.session.defaults import current_graph, entered
 from headrace._src.session.naming import check_name
 from headrace._src.session.operation import Operation, operation_of
 
@@ -50,11 +50,10 @@ class Contexts:
     def as_default(self) -> Iterator[Any]:
         """Send this thread's ops to the graph."""
         with contextlib.ExitStack() as stack:
-            if (scope := self._scope_holder().scope) != current.scope or current_trace() is None:
-                if (outer := getattr(current_trace(), "root", None)) and outer.is_graph:
-                    stack.enter_context(_set(outer._open, "scope", current.scope))
-                stack.enter_context(_set(current, "scope", scope))
             if self._scope_holder() is not current:  # Else a tape or a branch may be open.
+                if (outer := current_graph()) is not None:
+                    stack.enter_context(_set(outer._open, "scope", current.scope))
+                stack.enter_context(_set(current, "scope", self._open.scope))
                 stack.enter_context(handled_by(self))
             entered.graphs.append(self)
             stack.callback(entered.graphs.pop)
@@ -112,8 +111,8 @@ class Contexts:
         """Keep new nodes on the device of this operation, tensor or variable."""
         if op is None and not ignore_existing:
             raise ValueError("op may be None only with ignore_existing=True")
-        added = () if op is None else (operation_of(getattr(op, "handle", op)),)
-        added = tuple(each for each in added if isinstance(each, Operation))
+        found = operation_of(getattr(op, "handle", op))
+        added = (found,) if isinstance(found, Operation) else ()
         outer = () if ignore_existing else self._open.colocated
         with _set(self._open, "colocated", outer + added), self.device(None):
             yield

@@ -125,6 +125,7 @@ def fed_array(tensor: GraphTensor, value: Any) -> Array:
             f"{tensor.name!r} has the shape {describe(tensor._dims)}, so it cannot be fed a value "
             f"of shape {describe(array.shape)}"
         )
-    if not tensor.graph.is_feedable(tensor) and not np.array_equal(array, tensor.value.constant):
+    known: Any = tensor.value.constant
+    if not tensor.graph.is_feedable(tensor) and not np.array_equal(array, known):
         raise ValueError(f"{tensor.name!r} cannot be fed: the graph was built on its known value")
     return array

@@ -100,6 +100,8 @@ def raise_frames(
                     f"a gradient cannot start or stop at {tensor.name!r}, in a TF1 branch or loop"
                 )
         ends = [x for x in members if x._outputs and not any(y in inside for y in x._outputs)]
+        region = region | _copies_of_predicates(members)
+        members = [each for each in operations if each in region]
         inputs = list(
             dict.fromkeys(x for each in members for x in each._inputs if x.op not in region)
         )
@@ -109,6 +111,19 @@ def raise_frames(
             results = iter(call(function, inputs))
         for each in ends:
             hand_on(each, [next(results) for _ in each._outputs], added)
+
+
+def _copies_of_predicates(members: Sequence[Operation]) -> set[Operation]:
+    """The identities between one predicate and another, which show that the two are the same."""
+    predicates = {each._inputs[1] for each in members if each.type in SWITCHES}
+    found: set[Operation] = set()
+    for tensor in predicates:
+        chain = []
+        while tensor.op.type == "Identity":
+            chain.append(tensor.op)
+            if (tensor := tensor.op._inputs[0]) in predicates:
+                found.update(chain)
+    return found
 
 
 def _function_of(

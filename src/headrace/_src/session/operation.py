@@ -245,6 +245,5 @@ def operation_of(item: Any) -> Any:
         item = element
     if isinstance(getattr(item, "values", None), Tensor):
         item = item.values
-    if isinstance(item, SymbolicTensor) and item.trace.is_graph:
-        return item.trace._tensor_for(item).op
-    return item
+    home: Any = item.trace if isinstance(item, SymbolicTensor) else None
+    return home._tensor_for(item).op if home and home.is_graph else item

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headrace._src.api.lookup.initializers import computed
+from headrace._src.api.scopes import gives_operation
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.core.conversion import convert
@@ -176,11 +177,13 @@ class StaticVocabularyTable(_Lookup):
 
 
 class _Mutable(_Table):
+    @gives_operation
     def insert(self, keys: Any, values: Any, name: Name = None) -> None:
         """Give each key its value, in place of any that it had."""
         keys, values = convert(keys, self._key_dtype), convert(values, self._value_dtype)
         raw.LookupTableInsertV2(self._handle, keys, values)
 
+    @gives_operation
     def remove(self, keys: Any, name: Name = None) -> None:
         """Drop the entries of these keys, where there are any."""
         raw.LookupTableRemoveV2(self._handle, self._exact_keys(keys))
