@@ -12,7 +12,7 @@ from headrace._src.autodiff.splitting import Split, call, split
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import handled_by
-from headrace._src.core.registry import raw
+from headrace._src.core.registry import DIFFERENTIATED_FUNCTIONS, raw
 from headrace._src.core.static import Like, filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph import control
@@ -30,13 +30,14 @@ _SAME_TAPE = (
 
 
 def apply(tape: Any, op: Any, inputs: Sequence[Tensor], attrs: Any, watched: list[bool]) -> Any:
-    if "f" in attrs and tape.is_persistent:  # Op by op, it can differentiate its own gradients.
+    is_call = op.name.endswith("PartitionedCall")
+    if is_call and tape.is_persistent:  # Op by op, it can differentiate its own gradients.
         with handled_by(tape):
             return replay(attrs["f"], inputs)
-    record = _call if "f" in attrs else _loop if "cond" in attrs else _branch
+    record = _call if is_call else _loop if "cond" in attrs else _branch
     try:
-        if op.name == "For":
-            raise NoGradientError(None, None, "no gradient is defined for the op For")
+        if op.name not in DIFFERENTIATED_FUNCTIONS:
+            raise NoGradientError(None, None, f"no gradient is defined for the op {op.name}")
         with handled_by(tape.parent):
             outputs, flowing, saved, backward = record(list(inputs), attrs, watched, type(tape))
     except NoGradientError as error:  # No error unless the gradient is asked for.

@@ -46,9 +46,14 @@ def _seconds(text: str) -> float:
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a .pb, .pbtxt or .meta file, a SavedModel or a checkpoint")
+    add("--fetch", metavar="NAME", action="append", help="an output or any tensor; may repeat")
+    _add_source_flags(parser)
+
+
+def _add_source_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--signature", metavar="KEY", help="which signature of a SavedModel")
     add("--tags", metavar="TAG,...", help="which graph of a SavedModel")
-    add("--fetch", metavar="NAME", action="append", help="an output or any tensor; may repeat")
     add("--allow", choices=["files"], help="let the model write files, and read any")
 
 
@@ -85,6 +90,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_call_flags(bench)
     bench.add_argument("--seconds", type=_seconds, default=2.0, help="of steady calls (default 2)")
     _add_model_flags(bench)
+
+    convert = command("convert", "converting", "write a model as a frozen graph or a SavedModel")
+    add = convert.add_argument
+    add("source", metavar="SOURCE", help="anything that run takes")
+    add("target", metavar="TARGET", help="a .pb or .pbtxt file; any other name is a SavedModel")
+    add("--inputs", metavar="NAME,...", help="the tensors to start from")
+    add("--outputs", metavar="NAME,...", help="the tensors to end at")
+    _add_source_flags(convert)
 
     command("demo", "demo.show", "read newly drawn digits with a small trained model")
     return parser

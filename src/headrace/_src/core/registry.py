@@ -10,6 +10,11 @@ from headrace._src.base.errors import not_found
 
 INDEX_PATH = Path(__file__).parent.parent / "ops" / "index.json"
 
+# These have no rules: a tape differentiates the functions that they call.
+DIFFERENTIATED_FUNCTIONS = {"PartitionedCall", "StatefulPartitionedCall"} | {
+    prefix + name for prefix in ("", "Stateless") for name in ("If", "Case", "While")
+}
+
 _OPS: dict[str, Any] = {}
 
 
@@ -50,7 +55,7 @@ def find_public(name: str) -> Any:
 def gradient_of(name: str) -> Any:
     """The op's gradient rules, or None if no gradient flows through it."""
     op = find(name)
-    return op.gradient_rules or (op.takes_functions and name != "For") or None
+    return op.gradient_rules or name in DIFFERENTIATED_FUNCTIONS or None
 
 
 class _Raw:

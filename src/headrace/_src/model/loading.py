@@ -1,13 +1,15 @@
 """From a path to a model that is ready to call."""
 
+import functools
 import os
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, numpy_dtype
-from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.base.errors import invalid
 from headrace._src.core.context import Resources, box
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
@@ -17,6 +19,7 @@ from headrace._src.graph.ir import Function
 from headrace._src.model.casting import as_feed
 from headrace._src.model.interface import Interface, canonical, interface_of, tensors_of
 from headrace._src.model.model import Model
+from headrace._src.model.tuning.origins import origins_of
 from headrace._src.saved.restoring import refuse_unset, restore
 from headrace._src.saved.stored import StoredModel
 
@@ -34,19 +37,20 @@ def load(
 
     inputs, outputs: names of tensors, or keys of the signature. They are found if left out.
     signature, tags: which signature and which graph of a SavedModel, if it has no default.
-    trainable: must be False.
+    trainable: make variables of the weights, and let gradients flow through calls.
     allow: `["files"]` lets the model write files, and read them outside its folder.
     """
-    if trainable:
-        raise unimplemented("a loaded model cannot be trained, so trainable must be False")
     allowed = {allow} if isinstance(allow, str) else set(allow)
     if allowed - {"files"}:
         raise invalid(f"allow may hold only 'files', got {allow!r}")
     stored = StoredModel(os.fsdecode(path), tags)
-    return model_of(stored, interface_of(stored, inputs, outputs, signature), "files" in allowed)
+    interface = interface_of(stored, inputs, outputs, signature)
+    return model_of(stored, interface, "files" in allowed, bool(trainable))
 
 
-def model_of(stored: StoredModel, interface: Interface, may_use_files: bool) -> Model:
+def model_of(
+    stored: StoredModel, interface: Interface, may_use_files: bool, is_trainable: bool = False
+) -> Model:
     graph = stored.graph
     specs = {name: graph.feed_spec(name) for name in tensors_of(interface.inputs)}
     assets = {canonical(name): path for name, path in stored.assets.items()}
@@ -63,7 +67,16 @@ def model_of(stored: StoredModel, interface: Interface, may_use_files: bool) -> 
     defaults = (
         _stand_ins(interface, function, specs) | _defaults(stored, interface, specs) | defaults
     )
-    return Model(interface, program, resources, specs, defaults)
+    tuner_for = functools.cache(functools.partial(_tuner, function, resources, origins_of(stored)))
+    if is_trainable:
+        program = Program(tuner_for(True).network.function, resources)
+    return Model(interface, program, resources, specs, defaults, tuner_for, is_trainable)
+
+
+def _tuner(*arguments: Any) -> Any:
+    from headrace._src.model.tuning.tuner import Tuner  # It brings in all of tracing.
+
+    return Tuner(*arguments)
 
 
 def _stand_ins(

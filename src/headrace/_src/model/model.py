@@ -1,8 +1,9 @@
 """A loaded model."""
 
 import copy
+import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,13 @@ class Model:
         resources: Resources,
         specs: Mapping[str, Spec],
         defaults: Mapping[str, Array],
+        tuner_for: Callable[[bool], Any],
+        is_trainable: bool,
     ) -> None:
+        """`tuner_for(is_trainable)` gives the model as variables and ops."""
+        self._interface = interface
+        self._tuner_for, self._is_trainable = tuner_for, is_trainable
+        self._defaults = [defaults.get(name) for name in specs]
         self._program = program
         self._context = Context(resources)
         self._timeout: float | None = None
@@ -60,6 +67,29 @@ class Model:
         """The spec of each output, by name and in order."""
         return dict(self._outputs)
 
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        """The variables that the outputs depend on. An assignment shows in the next call."""
+        return tuple(self._tuner_for(self._is_trainable).network.variables.values())
+
+    @property
+    def trainable_variables(self) -> tuple[Any, ...]:
+        """The weights, if the model was loaded with `trainable=True`."""
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a SavedModel whose `serving_default` has the model's inputs and outputs."""
+        from headrace._src.model.tuning.writing import write_saved_model
+
+        write_saved_model(
+            self._tuner_for(True), self._interface, self._defaults, os.fsdecode(folder)
+        )
+
+    def _save_frozen(self, path: str) -> None:
+        from headrace._src.model.tuning.writing import write_frozen
+
+        write_frozen(self._tuner_for(self._is_trainable), self._interface, self._defaults, path)
+
     def with_options(self, *, timeout: float | None = None) -> "Model":
         """The same model, with calls that raise DeadlineExceededError after `timeout` seconds."""
         if timeout is not None and not timeout > 0:
@@ -75,10 +105,13 @@ class Model:
         if current.handler is None:
             tensors = list(map(Tensor, self._run(self._feeder.arguments(feeds)), self._dtypes))
         else:
-            from headrace._src.model.recorded import call_as_op
+            from headrace._src.model.recorded import call_as_op, fed_tensors
 
             flat = self._feeder.flattened(feeds)
-            tensors = call_as_op(self._feeder, flat, self._program.function, self._run)
+            if self._is_trainable:
+                tensors = self._tuner_for(True).call(fed_tensors(flat), self._defaults)
+            else:
+                tensors = call_as_op(self._feeder, flat, self._program.function, self._run)
         return {
             key: tensors[where[0]]
             if kind == "dense"

@@ -38,6 +38,17 @@ def call_as_op(
     return results
 
 
+def fed_tensors(feeds: Sequence[Feed]) -> dict[int, Tensor]:
+    """By the position of the parameter. Two values for one are checked to be equal."""
+    found: dict[int, Tensor] = {}
+    for feed in feeds:
+        tensor = _as_tensor(feed)
+        if (first := found.setdefault(feed.parameter.position, tensor)) is not tensor:
+            message = f"{feed.name!r} and another input are one tensor, but got two values"
+            raw.Assert(raw.All(raw.Reshape(raw.Equal(first, tensor), [-1]), 0), [message])
+    return found
+
+
 def _as_tensor(feed: Feed) -> Tensor:
     """A tensor whose dtype and shape may suit the input. It is cast when the call runs."""
     name, parameter, value = feed
