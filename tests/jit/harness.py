@@ -14,7 +14,7 @@ from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
 from headrace._src.engine.specialiser import CompileWarning
 from headrace._src.graph.ir import Builder, Value
-from headrace._src.jit import bands, narrow_steps, native, winograd_steps
+from headrace._src.jit import bands, narrow_steps, native, product_steps, steps, winograd_steps
 from headrace._src.jit.plan import Plan
 from headrace._src.jit.target import Target
 
@@ -51,7 +51,7 @@ def native_runs():
 
 @contextlib.contextmanager
 def on_target(name):
-    """Compile for a narrower processor than this one, with several threads' worth of tasks."""
+    """Compile for a narrower processor than this one."""
     host = native.host()
     needed, dropped = _TARGETS[name]
     if needed and not host.has(needed):
@@ -117,6 +117,8 @@ def every_path(least_saving=0):
     with (
         mock.patch.multiple(winograd_steps, LEAST_GAIN=0.01, LEAST_CHANNELS=8, _OWN_TILES=3),
         mock.patch.multiple(bands, LARGE_BYTES=0, BAND_BYTES=12_000, SPILL_COST=1000),
+        mock.patch.multiple(steps, _SHARED_COST=100, _TASK_COST=50),
+        mock.patch.multiple(product_steps, _BLOCK_BYTES=1024, _CACHED_BYTES=2048),
         mock.patch.multiple(narrow_steps, LEAST_SAVING=least_saving),
     ):
         yield

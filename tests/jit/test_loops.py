@@ -10,6 +10,7 @@ from headrace._src.base.errors import InvalidArgumentError
 from headrace._src.core.context import Context, Resources
 from headrace._src.engine.program import Program
 from headrace._src.jit.steps import Nest
+from headrace._src.passes import scans
 from tests import graphs
 from tests.jit import harness
 from tests.jit.harness import normal
@@ -224,3 +225,13 @@ def test_bound_that_depends_on_data(version):
         with harness.native_runs() as plans:
             harness.assert_close(ours(x), theirs(x))
         assert len(loops_of(plans)) == (length > 0)
+
+
+def test_very_long_loop_stays_interruptible(monkeypatch):
+    monkeypatch.setattr(scans, "MOST_WORK", 100_000)
+    ours, theirs = both(joined_cell, 2)
+    for length in (4, 400):
+        x = normal(0, length, 2, 5)
+        with harness.native_runs() as plans:
+            harness.assert_close(ours(x), theirs(x), 1e-4)
+        assert len(loops_of(plans)) == (length == 4)

@@ -17,7 +17,7 @@ from headrace._src.jit.winograd_steps import best_size
 from headrace._src.opkit.core_ops import ELEMENTWISE
 
 LARGE_BYTES = 400 * 1024  # For each thread. A smaller value stays in the cache anyway.
-BAND_BYTES = 512 * 1024  # Of one band's values and the weights.
+BAND_BYTES = 640 * 1024  # Of one band's values and the weights.
 SPILL_COST = 8  # In multiplies, of writing one element out of the cache and reading it back, each.
 _MOST_LAYERS = 8
 _WINDOWS = ("Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool")

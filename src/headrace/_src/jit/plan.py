@@ -30,6 +30,8 @@ class Plan:
         self.kernels = {kernel: native.compiled(kernel, target) for kernel in kernels}
         touched = [self.inputs, *(step.views() for step in self.steps), self.outputs]
         buffers = [[view.buffer for view in views] for views in touched]
+        if any(buffer.size >> 31 for each in buffers for buffer in each):
+            raise OverflowError("a buffer has more elements than an offset table can count")
         self.weights = {b: b.weight for each in buffers for b in each if b.weight}
         self.variables = list({v for weight in self.weights.values() for v in weight.variables})
         self.offsets, self.arena_bytes = lay_out(

@@ -20,6 +20,7 @@ from headrace._src.jit.views import Axes, View, merged, offsets
 
 _MOST_ROWS = 8  # Each row needs a general register for its address.
 _UNROLL = 4
+_BRIEF_INNER, _BRIEF_COST, _BRIEF_BYTES = 48, 16, 640 * 1024
 _BATCH_COST = 2000  # Enough to outweigh the cost of starting a task.
 _BLOCK_BYTES = 64 * 1024  # Of `right`.
 _CACHED_BYTES = 192 * 1024  # Of `left` in one task, to stay in the second-level cache.
@@ -197,7 +198,10 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     is_packed = isinstance(product.right, Weight)
     arguments["prefetch bytes"] = min(math.ceil(per_fetch), 64) if is_packed else 0
     epilogue = Expression(tuple(fused.instructions), tuple(operands))
-    kernel = ProductKernel(height, vectors, unroll, columns % width == 0, epilogue)
+    # Such a kernel fetches no rows ahead, so what it writes should be in the cache already.
+    is_brief = inner <= _BRIEF_INNER and fused.cost <= _BRIEF_COST and not is_blocked and tiles > 16
+    is_brief = is_brief and 4 * batches * rows * columns <= _BRIEF_BYTES * steps.threads
+    kernel = ProductKernel(height, vectors, unroll, columns % width == 0, is_brief, epilogue)
     steps.add(kernel, arguments, tasks, cost, math.prod(product.sizes))
     if view is not destination:
         add_copy(steps, view, destination)

@@ -41,6 +41,8 @@ class Backend(Protocol):
 
     def lowers(self, node: Node, /) -> bool: ...
 
+    def multiply_adds(self, node: Node, /) -> int: ...
+
 
 def specialised(
     function: Function, specs: Sequence[Spec], backend: Backend, bets: bool = False
@@ -51,6 +53,6 @@ def specialised(
     enclosed loop cannot become a scan.
     """
     finished = functools.partial(rewrite, rules=_SECOND, expands=backend.may_expand)
-    compiler = scans.Compiler(backend.may_compile, backend.lowers, finished)
+    compiler = scans.Compiler(backend.may_compile, backend.lowers, backend.multiply_adds, finished)
     rules = joined(_FIRST, columns.RULES if bets else {}, {"PartitionedCall": [compiler.rule]})
     return finished(rewrite(function, rules, specs, backend.may_expand))

@@ -22,6 +22,7 @@ class ProductKernel(NamedTuple):
     vectors: int
     unroll: int  # Above 1, `right` is packed, and `left` has whole groups of this many neighbours.
     is_whole: bool  # Whether the columns fill every panel.
+    is_brief: bool  # One short block and a short epilogue, which then works from the registers.
     epilogue: Expression
 
     def emit(self, code: Code) -> None:
@@ -51,9 +52,14 @@ class ProductKernel(NamedTuple):
                         code, first_row, (block.index, last_run), start, upcoming
                     )
                     tile.next = [upcoming, code.offset(held, code.argument("stash step"), "float")]
-                    _accumulate(code, held, totals, block.index)
-                    with code.when(code.compare("eq", last_run, runs)):
-                        self._finish(evaluator, first_row, held, columns)
+                    if self.is_brief:
+                        for row in range(self.rows):
+                            own = totals[row * self.vectors : (row + 1) * self.vectors]
+                            _finish_row(evaluator, code.add(first_row, row), columns, own)
+                    else:
+                        _accumulate(code, held, totals, block.index)
+                        with code.when(code.compare("eq", last_run, runs)):
+                            self._finish(evaluator, first_row, held, columns)
 
     def _multiply(
         self,
@@ -100,12 +106,12 @@ class ProductKernel(NamedTuple):
         """From memory and row by row, so that a long epilogue is compiled once."""
         code = evaluator.code
         with code.loop(first_row, code.add(first_row, self.rows), 1, [held]) as row:
-            evaluator.start_row(lambda each: code.lookup(f"{each.name} rows", row.index))
             (held,) = row.values
             *slots, following = (
                 code.offset(held, at * code.lanes, "float") for at in range(self.vectors + 1)
             )
-            evaluator.finish(columns, [code.load(slot, "float", code.lanes) for slot in slots])
+            totals = [code.load(slot, "float", code.lanes) for slot in slots]
+            _finish_row(evaluator, row.index, columns, totals)
             row.next = [following]
             # The processor cannot guess where the next tile's rows are.
             for operand in evaluator.operands:
@@ -116,6 +122,13 @@ class ProductKernel(NamedTuple):
                     )
                     for part in columns[:: max(16 // code.lanes, 1)]:
                         code.prefetch(part.addresses(operand, address))
+
+
+def _finish_row(
+    evaluator: Evaluator, row: Register, columns: list[Columns], totals: list[Register]
+) -> None:
+    evaluator.start_row(lambda each: evaluator.code.lookup(f"{each.name} rows", row))
+    evaluator.finish(columns, totals)
 
 
 def _accumulate(code: Code, held: Register, totals: list[Register], first_run: Register) -> None:
