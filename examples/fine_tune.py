@@ -21,17 +21,17 @@ model = tf.load(MODEL, trainable=True)
 velocities = [tf.Variable(tf.zeros_like(weight)) for weight in model.trainable_variables]
 
 
-def examples(count):
+def examples(count: int) -> tuple[np.ndarray, np.ndarray]:
     labels = random.integers(0, 10, count)
     return 1 - draw(labels, random), labels
 
 
-def accuracy(images, labels):
+def accuracy(images: np.ndarray, labels: np.ndarray) -> float:
     return np.mean(model(images)[output].numpy().argmax(axis=1) == labels)
 
 
 @tf.function
-def step(images, labels):
+def step(images: tf.Tensor, labels: tf.Tensor) -> None:
     with tf.GradientTape() as tape:
         chosen = tf.gather(model(images)[output], labels, batch_dims=1)
         loss = -tf.reduce_mean(tf.math.log(chosen + 1e-30))

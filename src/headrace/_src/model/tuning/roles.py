@@ -60,6 +60,8 @@ class Roles:
                 is_rounding = node.op.name.startswith("FakeQuant") and position == 0
                 if is_rounding or _REARRANGING.fullmatch(node.op.name):
                     pending += node.outputs
+                elif "cond" in node.attrs and _is_carried(node.attrs["body"], position):
+                    continue  # It is only where a loop's state starts.
                 elif inner := list(node.functions()):
                     offset = len(node.inputs) - len(inner[0].parameters)
                     pending += [
@@ -95,3 +97,7 @@ class Roles:
         if name in ("Add", "AddV2", "Maximum"):
             return bool(following & {("Sqrt", 0), ("Rsqrt", 0)})
         return name == "Mul" and following == {("Sub", 1)}
+
+
+def _is_carried(body: Function, position: int) -> bool:
+    return body.results[position] is not body.parameters[position]
