@@ -268,6 +268,15 @@ def test_any_size_and_length_of_loop(rows, steps, seed, models):
     assert_same(described(models[hr].loop(x, steps)), described(models[tf].loop(x, steps)))
 
 
+def test_repeated_calls_keep_their_arguments_apart(models):
+    model, two, three = models[hr], hr.constant(2), hr.constant(3)
+    x = hr.constant(X)
+    for _ in range(2):
+        assert model.loop(steps=two, x=x).shape[0] == 2 and model.loop(x, three).shape[0] == 3
+        assert model.loop(x, 1).shape[0] == 1 and model.loop(x, 2).shape[0] == 2
+        np.testing.assert_allclose(model(x, training=False), np.tanh(model(x, training=True)), 1e-5)
+
+
 def test_two_loads_share_nothing(folder):
     first, second = (hr.saved_model.load(folder) for _ in range(2))
     first.words(["new"]), first.embed([0])

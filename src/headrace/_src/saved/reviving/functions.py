@@ -16,6 +16,9 @@ from headrace._src.saved.reviving.values import ANY_ARGUMENTS
 from headrace._src.structures.layout import split
 
 _MOST_SHORTCUTS = 256
+_PLAIN = {Tensor, bool, int, str, type(None)}
+
+Choice = tuple[ConcreteFunction, list[Tensor]]
 
 
 class StoredTrace:
@@ -56,6 +59,26 @@ class StoredTrace:
         return [tensor for spec in self.specs for tensor in tensors_for(spec, found[id(spec)])]
 
 
+def _call(
+    choose: Callable[[Any, Any], Choice], shortcuts: dict[Any, Any], args: Any, kwargs: Any
+) -> Any:
+    """Run the trace that `choose` gives. For plain arguments, what it gave is remembered."""
+    values, key = [*args, *kwargs.values()], None
+    if _PLAIN.issuperset(map(type, values)):
+        kinds = [
+            (x._dtype._number, x._array.shape) if type(x) is Tensor else (type(x), x)
+            for x in values
+        ]
+        if (known := shortcuts.get(key := (*kwargs, *kinds))) is not None:
+            return known[0]._run([values[position] for position in known[1]])
+    concrete, tensors = choose(args, kwargs)
+    positions = {id(value): index for index, value in enumerate(values) if type(value) is Tensor}
+    is_direct = len(positions) == len(tensors) and positions.keys() == set(map(id, tensors))
+    if key is not None and is_direct and len(shortcuts) < _MOST_SHORTCUTS:
+        shortcuts[key] = concrete, [positions[id(tensor)] for tensor in tensors]
+    return concrete._run(tensors)
+
+
 def _named(signature: inspect.Signature, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
     arguments = signature.bind(*args, **kwargs)
     arguments.apply_defaults()
@@ -83,6 +106,7 @@ class LoadedConcreteFunction(ConcreteFunction):
         positional: int = 0,
     ) -> None:
         self._stored = trace
+        self._shortcuts: dict[Any, Any] = {}
         self._declared = signature
         self._wanted = None if signature is None else _wanted(signature, trace)
         if keywords is None:
@@ -97,7 +121,11 @@ class LoadedConcreteFunction(ConcreteFunction):
         raise AttributeError(f"a concrete function has no attribute {name!r}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._stored.concrete._run(self._tensors(args, kwargs))
+        return _call(self._chosen, self._shortcuts, args, kwargs)
+
+    def _chosen(self, args: Any, kwargs: Any) -> Choice:
+        tensors = self._tensors(args, kwargs)
+        return self._stored.concrete, tensors
 
     def _tensors(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
         problem = None
@@ -195,18 +223,9 @@ class LoadedFunction(PolymorphicFunction):
         return list(self._loaded)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        key: Any = None
-        if not kwargs and all(type(each) is Tensor for each in args):
-            key = tuple([(each._dtype._number, each._array.shape) for each in args])
-            if (known := self._shortcuts.get(key)) is not None:
-                return known._run(args)
-        concrete, tensors = self._chosen(args, kwargs)
-        is_plain = key is not None and list(map(id, tensors)) == list(map(id, args))
-        if is_plain and len(self._shortcuts) < _MOST_SHORTCUTS:
-            self._shortcuts[key] = concrete
-        return concrete._run(tensors)
+        return _call(self._chosen, self._shortcuts, args, kwargs)
 
-    def _chosen(self, args: Any, kwargs: Any) -> tuple[ConcreteFunction, list[Tensor]]:
+    def _chosen(self, args: Any, kwargs: Any) -> Choice:
         given = _named(self._signature, args, kwargs)
         for converts in (False, True):
             for each in self._loaded:
