@@ -41,6 +41,16 @@ def case(x):
     return hr.switch_case(hr.cast(x[0, 2], hr.int32), [lambda: x, lambda: -x, lambda: x * x])
 
 
+def old_array(x):
+    handle, flow = hr.raw_ops.TensorArrayV3(size=1, dtype=hr.int32)
+    flow = hr.raw_ops.TensorArrayWriteV3(handle=handle, index=0, value=3, flow_in=flow)
+
+    def read():
+        return hr.raw_ops.TensorArrayReadV3(handle=handle, index=0, flow_in=flow, dtype=hr.int32)
+
+    return x * hr.cast(hr.cond(hr.size(x) > 0, read, lambda: 0), hr.float32)
+
+
 def größe(x):
     with hr.name_scope("a"):
         first, _, last = hr.split(x, 3, axis=1)
@@ -52,7 +62,7 @@ def exported(function):
     return exporter.graph_def(traced._function, ["x"], ["y"])
 
 
-@pytest.mark.parametrize("function", [loop, growing, nested, case, größe])
+@pytest.mark.parametrize("function", [loop, growing, nested, case, old_array, größe])
 def test_tensorflow_runs_and_differentiates_our_graph(function):
     x = hr.constant(X)
     with hr.GradientTape() as tape:

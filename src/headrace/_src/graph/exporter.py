@@ -312,7 +312,8 @@ def _integer(number: int, name: str) -> Node:
 
 
 def _shape_of(value: Value) -> Shape:
-    return () if value.dtype is dtypes.resource and value.shape is None else value.shape
+    """Every handle is a scalar here, but TensorFlow's to a TensorArray or a stack is a vector."""
+    return None if value.dtype is dtypes.resource else value.shape
 
 
 def _declare(argument: Any, value: Value, handles: Handles) -> None:
@@ -349,7 +350,7 @@ def _invariants(loop: Node) -> tuple[Shape, ...]:
         if _behind_identities(result) is parameter:
             shapes.append(first)
         elif first is None or later is None or len(first) != len(later):
-            shapes.append(parameter.shape)
+            shapes.append(_shape_of(parameter))
         else:
             shapes.append(tuple(a if a == b else None for a, b in zip(first, later, strict=True)))
     return tuple(shapes)
