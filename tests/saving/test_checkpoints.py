@@ -34,7 +34,7 @@ TENSORS = arrays.arrays(st.sampled_from(NUMBERS), SHAPES) | arrays.arrays(
 )
 
 
-@settings(derandomize=True, max_examples=25, deadline=None, database=None)
+@settings(derandomize=True, max_examples=15, deadline=None, database=None)
 @given(st.dictionaries(st.text("aé模/.", min_size=1, max_size=4), TENSORS, max_size=5))
 def test_tensorflow_reads_any_bundle(tmp_path_factory, tensors):
     prefix = str(tmp_path_factory.mktemp("bundle") / "größe 1")

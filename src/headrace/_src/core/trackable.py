@@ -72,7 +72,7 @@ class TrackableResource(Trackable):
 
     def _checkpoint_tensors(self) -> Mapping[str, Tensor]:
         handle = self.resource_handle
-        held = None if handle is None else handle._array.item()
+        held: Any = None if handle is None else handle._array.item()
         if not (self._is_checkpointed and getattr(held, "is_mutable", False)):
             return {}
         keys, values = raw.LookupTableExportV2(

@@ -176,8 +176,10 @@ def _record(dtype: DType, shape: Sequence[int]) -> Any:
 
 
 def _add(records: _Records, key: bytes, record: Any) -> None:
-    if (known := records.setdefault(key, record)) is record:
+    if key not in records:
+        records[key] = record
         return
+    known = records[key]
     name = key.decode(errors="replace")
     if not (known.slices and record.slices):
         raise invalid(f"two tensors in one checkpoint are named {name!r}")

@@ -153,7 +153,7 @@ class Description:
     def _describe_concrete(self, concrete: ConcreteFunction, proto: Any) -> None:
         proto.concrete_function_name = self.written(concrete).name
         proto.argument_keywords.extend(keywords := functions.keywords_of(concrete))
-        if any(concrete is each for each in self.signatures.values()):
+        if concrete in self.signatures.values():
             proto.allowed_positional_arguments = int(len(keywords) == 1)
             return
         proto.allowed_positional_arguments = getattr(concrete, "_positional", len(keywords))
@@ -171,6 +171,13 @@ class Description:
                     )
             written = self.internal(concrete)
             results = concrete.structured_outputs
+            if concrete in self.signatures.values():
+                results = {
+                    key: TensorSpec(each.shape, each.dtype, key)
+                    if isinstance(each, Tensor)
+                    else each
+                    for key, each in results.items()
+                }
             self._record(written, functions.arguments_of(concrete), results)
         return self._written[concrete._function]
 

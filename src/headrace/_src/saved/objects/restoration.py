@@ -122,7 +122,7 @@ class Restoration:
 
     def _keys(self, owner: Trackable, number: int) -> dict[str, str]:
         stored = {each.name: each.checkpoint_key for each in stored_attributes(self._nodes[number])}
-        if not stored.values() & self.unused.keys():
+        if not any(key in self.unused for key in stored.values()):
             return {}
         keys = {}
         for name in owner._checkpoint_tensors():

@@ -93,7 +93,8 @@ class ObjectGraph:
 
     def checkpoint(self) -> dict[str, Tensor]:
         """Every tensor of a checkpoint by its key, with the graph itself among them."""
-        tensors, described = {}, messages.TrackableObjectGraph()
+        tensors: dict[str, Tensor] = {}
+        described = messages.TrackableObjectGraph()
         for number, each in enumerate(self.objects):
             node = described.nodes.add(children=self.references(number))
             own = each._checkpoint_tensors() if isinstance(each, Trackable) else {}
