@@ -1,23 +1,20 @@
 """`saved_model.save`."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headrace._src.base.errors import exhausted, unimplemented
+from headrace._src.base.errors import unimplemented
 from headrace._src.core.handlers import current_trace, handled_by
-from headrace._src.formats import bundle_writer, messages
-from headrace._src.fs import durable, files
+from headrace._src.formats import messages
 from headrace._src.graph.exporter import empty_graph
+from headrace._src.saved.folder import write_folder
 from headrace._src.saved.objects.checkpoint import write_objects
 from headrace._src.saved.objects.describing import Description
 from headrace._src.saved.objects.functions import is_saved, unbound
 from headrace._src.saved.objects.restoration import catch_up
 from headrace._src.saved.objects.serving import ServingGraph
-
-_PREFIX = os.path.join("variables", "variables")
-_LARGEST_MESSAGE = 2**31 - 1
-_OUTDATED = ("fingerprint.pb", "saved_model.pbtxt")  # They would describe the model before.
 
 
 class SaveOptions:
@@ -75,32 +72,5 @@ def save(
         )
         ServingGraph(description, meta).write()
         meta.object_graph_def.CopyFrom(description.proto)
-        _write(os.fsdecode(export_dir), description, _serialized(model))
-
-
-def _serialized(model: Any) -> bytes:
-    from google.protobuf.message import EncodeError
-
-    try:
-        if len(data := model.SerializeToString(deterministic=True)) <= _LARGEST_MESSAGE:
-            return data
-    except (EncodeError, ValueError):
-        pass
-    raise exhausted("a model's graph and constants must be under 2 GiB; keep weights in variables")
-
-
-def _write(folder: str, description: Description, data: bytes) -> None:
-    with durable.staging(folder) as stage:
-        folder, new = os.path.dirname(stage), os.path.join(stage, "new")
-        write_objects(description.graph, os.path.join(new, _PREFIX))
-        names = [f"{_PREFIX}.data-00000-of-00001", f"{_PREFIX}.index"]
-        files.make_directories(os.path.join(new, "assets"))
-        for path, name in description.assets.items():
-            names.append(os.path.join("assets", name))
-            durable.copy_new(os.fsdecode(path), os.path.join(new, names[-1]))
-        durable.write_new(os.path.join(new, "saved_model.pb"), [data])
-        shards = bundle_writer.data_files(os.path.join(folder, _PREFIX))
-        old = [*_OUTDATED, *(os.path.relpath(path, folder) for path in shards)]
-        dropped = [x for x in old if x not in names and files.exists(os.path.join(folder, x))]
-        files.make_directories(os.path.join(folder, "assets"))
-        durable.switch(stage, [*names, "saved_model.pb"], dropped)
+        write_variables = functools.partial(write_objects, description.graph)
+        write_folder(os.fsdecode(export_dir), model, write_variables, description.assets)
