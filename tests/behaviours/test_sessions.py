@@ -281,3 +281,14 @@ def test_a_function_keeps_its_own_checks_and_gives_its_effects(graph):
     key = tf.constant(1, tf.int64)
     insert, found = table.insert(key, 5), table.lookup(key)
     assert [run(found), run(insert), run(found)] == [-1, None, 5]
+
+
+def test_a_gradient_inside_a_loop_does_not_ignore_what_is_outside(graph):
+    x = tf.constant(3.0)
+
+    def looped(factor):
+        return tf.while_loop(lambda a: a < 5, lambda a: [a + tf.gradients(a * factor, x)[0]], [1.0])
+
+    assert run(looped(x)) == [8]
+    with pytest.raises(errors.UnimplementedError, match="outside"):
+        looped(x * x)

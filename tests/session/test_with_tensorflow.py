@@ -157,3 +157,18 @@ def test_the_graph_of_a_traced_function_runs_in_tensorflow():
     assert [each.name for each in (*graph.inputs, *graph.outputs)] == ["x:0", "Identity:0"]
     session = tensorflow.compat.v1.Session(graph=imported(tensorflow, graph))
     assert_close(session.run("Identity:0", {"x:0": X}), traced(X))
+
+
+def test_a_graph_has_a_seed_of_its_own():
+    def drawn(tf):
+        with tf.Graph().as_default():
+            tf.random.set_seed(3)
+            numbers, session = (
+                [tf.random.uniform([2]), tf.random.normal([2])],
+                tf.compat.v1.Session(),
+            )
+        with tf.Graph().as_default() as other:
+            assert other.seed is None
+        return [session.run(numbers[0]), *session.run(numbers)]
+
+    assert_close(drawn(headrace), drawn(tensorflow))

@@ -129,6 +129,12 @@ def trace_gradients(
     def own(tensors: Sequence[Tensor]) -> list[Tensor]:
         return [known.setdefault(trace.value_of(each), each) for each in tensors]
 
+    for outer, _ in trace.captured.values():
+        if is_differentiable(outer.dtype) and _is_computed_from(outer, sources):
+            raise unimplemented(
+                "inside a branch or a loop, gradients cannot follow a tensor that was computed "
+                "outside it; compute that tensor inside, or take the gradient outside"
+            )
     sources, targets = own(sources), own(targets)
     tape = Tape()
     tape.parent = tape.trace = trace
@@ -153,3 +159,18 @@ def trace_gradients(
             again = functional.apply(tape, op, inputs, node.attrs, watched)
             tape.record(again, outputs, lambda gradients, needed: gradients)
     return tape.gradients(targets, seeds, sources)
+
+
+def _is_computed_from(tensor: Tensor, sources: Sequence[Tensor]) -> bool:
+    if not isinstance(tensor, SymbolicTensor):
+        return False
+    home: Any = tensor.trace
+    before = reachable(tensor.value.inputs, lambda value: value.inputs)
+    if any(isinstance(each, SymbolicTensor) and each.value in before for each in sources):
+        return True
+    taken = [(outer, x.value) for x, outer in home._handles.items()] if home.is_graph else []
+    return any(
+        inner in before
+        and (any(outer is each for each in sources) or _is_computed_from(outer, sources))
+        for outer, inner in (*taken, *home.captured.values())
+    )

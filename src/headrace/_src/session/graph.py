@@ -38,7 +38,6 @@ class Graph(Collections, Contexts, Trace):
         Collections.__init__(self)
         Contexts.__init__(self)
         self.seed: int | None = None
-        self.seeds = iter(lambda: len(self._operations), None)  # type: ignore[assignment]
         self._building_function = False
         self._operations: list[Operation] = []
         self._by_name: dict[str, Operation] = {}
