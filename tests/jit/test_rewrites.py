@@ -109,3 +109,14 @@ def test_uneven_slice_moves_into_a_window(name, gap):
         return raw.StridedSlice(y, [1, 1, 2, 0], y.static, [1, 3, 2, 1])
 
     assert len(steps_of(build, 3, 15, 14, 4)) == 1
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_convolution_of_transposed_images_copies_neither(stride):
+    def build(x, grad):
+        images, filters = raw.Transpose(x, [3, 1, 2, 0]), raw.Transpose(grad, [1, 2, 0, 3])
+        steps = {"strides": (1, 1, 1, 1), "dilations": (1, stride, stride, 1)}
+        return raw.Conv2D(images, filters, padding="VALID", **steps) * 0.5
+
+    (plan,) = harness.check(build, normal(0, 3, 11, 12, 7), normal(1, 3, 4, 5, 20))
+    assert len(plan.steps) == 1

@@ -67,24 +67,33 @@ def _convolution(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> Non
     channels, channel_stride = source.axes[-1]
     groups = channels // depth
     positions, taps = _positions_and_taps(node, source, window)
-    rows = [source.axes[0], *positions]
-    left = source.with_axes(
-        [(groups, depth * channel_stride), *rows, *taps, (depth, channel_stride)]
-    )
+    rows, summed = [source.axes[0], *positions], [*taps, (depth, channel_stride)]
     inner, columns = math.prod(window) * depth, outputs // groups
 
-    def by_group(view: View) -> View:
-        stride = view.strides[-1]
-        return view.with_axes([(groups, columns * stride), *view.axes[:-1], (columns, stride)])
+    def by_group(view: View, order: Sequence[int]) -> View:
+        stride, axes = view.strides[-1], view.axes
+        return view.with_axes(
+            [(groups, columns * stride), *(axes[at] for at in order), (columns, stride)]
+        )
 
     right: View | Weight
+    row_order: Sequence[int] = range(len(rows))
     if is_weight(filters):
         right = _rearranged(filters, (inner, groups, columns), (1, 0, 2))
     else:
-        right = by_group(view_of(filters))
-    fused.views = list(map(by_group, fused.views))
+        # A filter's gradient convolves two transposed images. Follow memory, and copy neither.
+        given = view_of(filters)
+        row_order, order = _memory_order(rows), _memory_order(given.axes[:-1])
+        rows, summed = [rows[at] for at in row_order], [summed[at] for at in order]
+        right = by_group(given, order)
+    left = source.with_axes([(groups, depth * channel_stride), *rows, *summed])
+    fused.views = [by_group(view, row_order) for view in fused.views]
     sizes = Sizes(groups, math.prod(size for size, _ in rows), inner, columns)
     add_product(steps, Product(sizes, left, right), fused)
+
+
+def _memory_order(axes: Axes) -> list[int]:
+    return sorted(range(len(axes)), key=lambda at: -abs(axes[at][1]))
 
 
 def _contraction(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:
