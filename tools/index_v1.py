@@ -5,9 +5,11 @@ Run `python tools/index_v1.py` after adding a public name.
 
 import functools
 import inspect
+import sys
 from pathlib import Path
 
 import tensorflow
+from generated import write_or_check
 
 import headrace
 from headrace._src.api.v1 import spelling
@@ -65,4 +67,4 @@ def lines():
 
 if __name__ == "__main__":
     text = "".join(f"{line}\n" for line in sorted(lines()))
-    Path(spelling.__file__).with_name("names.txt").write_text(text, encoding="utf-8")
+    write_or_check(Path(spelling.__file__).with_name("names.txt"), text, "--check" in sys.argv)

@@ -6,7 +6,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
         "api.checkpoints": "latest_checkpoint list_variables load_checkpoint load_variable",
-        "api.v1.saver": "get_checkpoint_state",
+        "api.v1.checkpoint_state": "get_checkpoint_state",
         "saved.objects.checkpoint": "Checkpoint CheckpointOptions",
         "saved.objects.manager": "CheckpointManager",
         "formats.messages": """BytesList Example Feature FeatureList FeatureLists Features FloatList

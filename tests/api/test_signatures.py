@@ -14,6 +14,10 @@ from tools.public_api import modules, public_names, shared
 MODULES = {path: (ours, theirs) for path, ours, theirs in modules()}
 # Deliberate additions, after TensorFlow's own.
 OUR_PARAMETERS = {"tf.function": {"engine"}, "tf.saved_model.load": {"allow"}}
+OUR_PARAMETERS |= {
+    "tf.compat.v1.function": {"engine"},
+    "tf.compat.v1.saved_model.load_v2": {"allow"},
+}
 MADE_BY_OPS = {"Tensor"}  # Users never call these classes.
 
 

@@ -3,6 +3,7 @@
 import importlib
 import math
 import operator
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -34,11 +35,25 @@ class DimensionView:
         return "?" if self.value is None else str(self.value)
 
 
+class _KnownDimension(int):
+    """An int with TF1's `value`."""
+
+    value = property(int)
+
+
+def _for_caller(size: Dimension) -> Any:
+    """A dimension as a TF1 program expects it. Our own code always gets an int or None."""
+    if sys._getframe(2).f_globals.get("__name__", "").startswith("headrace._src."):
+        return size
+    return DimensionView(None) if size is None else _KnownDimension(size)
+
+
 class TensorShape:
     """The dimensions of a tensor. Any of them, or even their number, may be unknown."""
 
     __slots__ = ("_dims",)
     _dims: Shape
+    _gives_objects = False  # `compat.v1.disable_v2_tensorshape` sets it.
 
     def __init__(self, dims: "TensorShape | Iterable[Dimension] | int | None") -> None:
         if dims is None or isinstance(dims, TensorShape):
@@ -198,11 +213,12 @@ class TensorShape:
         return self._dims is not None
 
     def __iter__(self) -> Iterator[Dimension]:
-        return iter(self._known())
+        return iter(list(map(_for_caller, self._known())) if self._gives_objects else self._known())
 
     def __getitem__(self, key: int | slice) -> Any:
         if not isinstance(key, slice):
-            return None if self._dims is None else self._dims[key]
+            size = None if self._dims is None else self._dims[key]
+            return _for_caller(size) if self._gives_objects else size
         if self._dims is not None:
             return TensorShape.of(self._dims[key])
         if key.stop is None or key.stop < 0 or (key.start or 0) < 0:

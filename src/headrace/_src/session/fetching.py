@@ -61,6 +61,7 @@ class Fetches:
                 [getattr(item, x.name) for x in dataclasses.fields(item)], lambda x: kind(*x)
             )
         element = element_of(self._graph, item, "fetch")
+        element = getattr(element, "_fetched_as", element)  # A variable's name means its value.
         if not self._graph.is_fetchable(element):
             raise invalid(f"{element.name!r} is marked as one that cannot be fetched")
         self._found[element] = None
@@ -104,7 +105,8 @@ def fed_arrays(graph: Any, feed_dict: Any) -> dict[GraphTensor, Array]:
     for entry in (feed_dict or {}).items():
         for key, value in _pairs(*entry):
             tensor = element_of(graph, key, "feed")
-            arrays[tensor] = fed_array(tensor, value)
+            for each in tensor._fed_as() if hasattr(tensor, "_fed_as") else [tensor]:
+                arrays[each] = fed_array(each, value)
     return arrays
 
 

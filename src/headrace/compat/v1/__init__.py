@@ -7,7 +7,6 @@ __getattr__, __dir__, __all__ = _exports(
     {
         "api.graphs": "import_graph_def placeholder placeholder_with_default",
         "api.random.seeds": "get_seed set_random_seed=set_seed",
-        "api.scopes": "device",
         "api.v1.arrays": """arg_max arg_min batch_gather batch_to_space batch_to_space_nd cond
             constant dimension_at_index dimension_value div floor_div multinomial py_func
             setdiff1d space_to_batch sparse_to_dense string_split to_bfloat16 to_complex128
@@ -31,9 +30,11 @@ __getattr__, __dir__, __all__ = _exports(
             truncated_normal_initializer=TruncatedNormal
             uniform_unit_scaling_initializer=UniformUnitScaling
             variance_scaling_initializer=VarianceScaling zeros_initializer=Zeros""",
-        "api.v1.programs": """VERSION __version__=VERSION Print colocate_with disable_v2_behavior
-            enable_resource_variables executing_eagerly_outside_functions gradients
-            resource_variables_enabled sparse_placeholder""",
+        "api.v1.programs": """Print VERSION __version__=VERSION colocate_with device
+            executing_eagerly_outside_functions gradients sparse_placeholder""",
+        "api.v1.switches": """disable_control_flow_v2 disable_resource_variables disable_v2_behavior
+            disable_v2_tensorshape enable_control_flow_v2 enable_resource_variables
+            enable_v2_tensorshape resource_variables_enabled""",
         "api.v1.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
         "api.v1.variable_scopes": """AUTO_REUSE VariableScope get_local_variable get_variable
             get_variable_scope name_scope no_regularizer variable_scope""",

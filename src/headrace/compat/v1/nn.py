@@ -10,5 +10,6 @@ __getattr__, __dir__, __all__ = _exports(
             embedding_lookup_sparse erosion2d fused_batch_norm nce_loss relu_layer
             sampled_softmax_loss softmax_cross_entropy_with_logits
             softmax_cross_entropy_with_logits_v2 xw_plus_b""",
+        "api.v1.programs": "moments",
     },
 )

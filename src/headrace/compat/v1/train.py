@@ -5,19 +5,18 @@ from headrace._src.api.v1.spelling import v1_exports as _exports
 __getattr__, __dir__, __all__ = _exports(
     __name__,
     {
-        "api.checkpoints": "NewCheckpointReader=CheckpointReader",
         "api.graphs": "write_graph",
         "api.v1.assigning": """create_global_step get_global_step get_or_create_global_step
             global_step""",
         "api.v1.averages": "ExponentialMovingAverage",
+        "api.v1.checkpoint_state": """NewCheckpointReader checkpoint_exists remove_checkpoint
+            update_checkpoint_state""",
         "api.v1.meta_graphs": "export_meta_graph",
         "api.v1.optimizers": """AdadeltaOptimizer AdagradOptimizer AdamOptimizer
             GradientDescentOptimizer MomentumOptimizer Optimizer RMSPropOptimizer""",
-        "api.v1.saver": """Saver checkpoint_exists import_meta_graph remove_checkpoint
-            update_checkpoint_state""",
+        "api.v1.saver": "Saver import_meta_graph",
         "api.v1.schedules": """cosine_decay exponential_decay inverse_time_decay natural_exp_decay
             piecewise_constant piecewise_constant_decay=piecewise_constant polynomial_decay""",
         "formats.messages": "SaverDef",
-        "saved.objects.checkpoint": "Checkpoint",
     },
 )

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.api import callbacks, constants, control_flow
+from headrace._src.api import callbacks, constants, control_flow, scopes
 from headrace._src.api.arrays import gathering, slicing
 from headrace._src.api.casts import cast
 from headrace._src.api.idioms import named
 from headrace._src.api.random import seeded
 from headrace._src.api.strings.splitting import split
 from headrace._src.api.v1.spelling import either
+from headrace._src.api.v1.switches import Asked
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.arrays import to_array
 from headrace._src.core.conversion import convert, convert_alike
+from headrace._src.core.handlers import current_trace
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
@@ -48,16 +50,16 @@ def constant(
     name: str = "Const",
     verify_shape: bool = False,
 ) -> Tensor:
-    """A tensor with this value. If the shape holds more elements, the last one is repeated."""
+    """A tensor with this value. In a graph, the last element fills the rest of the shape."""
     if shape is not None:
         array, dtype = to_array(value, dtype and dtypes.as_dtype(dtype))
         wanted = TensorShape(shape)
         if verify_shape and not wanted.is_compatible_with(array.shape):
             raise TypeError(f"the value must have the shape {wanted}, got {array.shape}")
         count, value = wanted.num_elements() or 0, array
-        if array.size > max(count, 1):
+        if current_trace() and array.size > max(count, 1):
             raise ValueError(f"the shape {wanted} cannot hold {array.size} elements")
-        if 1 < array.size < count:
+        if current_trace() and 1 < array.size < count:
             value = np.pad(array.ravel(), (0, count - array.size), "edge")
     return constants.constant(value, dtype, shape, name)
 
@@ -220,10 +222,12 @@ def cond(
     fn1: Any = None,
     fn2: Any = None,
 ) -> Any:
-    """Run one of two functions. Unless `strict`, a list of one result is that result."""
+    """Run one of two functions. Eagerly or with TF1's control flow, a list of one is unpacked."""
     branches = either("fn1", fn1, "true_fn", true_fn), either("fn2", fn2, "false_fn", false_fn)
     if not all(map(callable, branches)):
         raise TypeError("true_fn and false_fn must both be callable")
+    if current_trace() is not None:
+        strict = strict or not Asked.control_flow or scopes.inside_function()
     return control_flow.cond(
         pred,
         lambda: _unpacked(branches[0](), strict),
@@ -265,8 +269,8 @@ def py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: str | N
 
 
 def dimension_value(dimension: Any) -> Any:
-    """A dimension as an int or None, which is what it is already."""
-    return dimension
+    """A dimension as an int or None."""
+    return getattr(dimension, "value", dimension)
 
 
 def dimension_at_index(shape: TensorShape, index: int) -> Any:

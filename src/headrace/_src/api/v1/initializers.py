@@ -20,6 +20,12 @@ def _floating(dtype: Any) -> dtypes.DType:
     return found
 
 
+def _sizes(shape: Any) -> list[int]:
+    if not (known := TensorShape(shape)).is_fully_defined():
+        raise ValueError(f"the shape must be fully known, got {known}")
+    return [size or 0 for size in known]
+
+
 class Initializer:
     dtype: dtypes.DType
 
@@ -109,7 +115,7 @@ class UniformUnitScaling(Initializer):
         self.factor, self.seed, self.dtype = factor, seed, _floating(dtype)
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
-        limit = math.sqrt(3 / max(math.prod(TensorShape(shape).as_list()[:-1]), 1)) * self.factor
+        limit = math.sqrt(3 / max(math.prod(_sizes(shape)[:-1]), 1)) * self.factor
         return seeded.uniform(shape, -limit, limit, dtype, self.seed)
 
 
@@ -134,7 +140,7 @@ class VarianceScaling(Initializer):
         self.scale, self.mode, self.seed, self.dtype = scale, mode, seed, _floating(dtype)
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
-        sizes = TensorShape(shape).as_list() or [1]
+        sizes = _sizes(shape) or [1]
         *window, inputs, outputs = sizes * 2 if len(sizes) == 1 else sizes
         fans = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}
         variance = self.scale / max(1.0, fans[self.mode] * math.prod(window))
@@ -184,7 +190,7 @@ class Orthogonal(Initializer):
         self.gain, self.seed, self.dtype = gain, seed, _floating(dtype)
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
-        sizes = TensorShape(shape).as_list()
+        sizes = _sizes(shape)
         if len(sizes) < 2:
             raise ValueError(f"the shape must have at least two dimensions, got {sizes}")
         rows, columns = math.prod(sizes[:-1]), sizes[-1]
@@ -201,6 +207,6 @@ class Identity(Initializer):
         self.gain, self.dtype = gain, _floating(dtype)
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
-        if len(sizes := TensorShape(shape).as_list()) != 2:
+        if len(sizes := _sizes(shape)) != 2:
             raise ValueError(f"the shape must have two dimensions, got {sizes}")
         return self.gain * filling.eye(sizes[0], sizes[1], dtype=dtype)

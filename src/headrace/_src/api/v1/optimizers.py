@@ -11,6 +11,7 @@ from headrace._src.api.tapes import GradientTape
 from headrace._src.api.v1.collecting import last_effect, trainable_variables
 from headrace._src.api.v1.variable_scopes import get_variable_scope, variable_scope
 from headrace._src.api.v1.variables import GraphVariable, VariableV1
+from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
@@ -27,7 +28,7 @@ def is_reference(variable: Any) -> bool:
 
 @contextlib.contextmanager
 def graph_of(item: Any) -> Iterator[None]:
-    graph = getattr(item, "graph", None)
+    graph: Any = getattr(item, "graph", None)
     is_away = graph is not None and not scopes.inside_function()
     with graph.as_default() if is_away else contextlib.nullcontext():
         yield
@@ -57,7 +58,11 @@ class Optimizer:
 
     GATE_NONE, GATE_OP, GATE_GRAPH = 0, 1, 2
 
-    def __init__(self, use_locking: bool, name: str) -> None:
+    def __init__(
+        self, use_locking: bool, name: str, use_own_namescope_for_non_slot_vars: bool = False
+    ) -> None:
+        if use_own_namescope_for_non_slot_vars:
+            raise unimplemented("an optimiser cannot put its variables in a scope of its own")
         if not name:
             raise ValueError("an optimiser needs a name")
         self._name = name
@@ -190,7 +195,7 @@ class Optimizer:
     ) -> Any:
         """Run an Apply op. The inputs are settings, and the gradient, which may be sparse."""
         held = [variable, *(self.get_slot(variable, name) for name in slots.split())]
-        flat, form = [], "Apply"
+        flat, form = list[Any](), "Apply"
         for each in inputs:
             if isinstance(each, IndexedSlices):
                 flat, form = [*flat, each.values, each.indices], "SparseApply"
@@ -262,8 +267,9 @@ class AdamOptimizer(Optimizer):
         epsilon: Any = 1e-08,
         use_locking: bool = False,
         name: str = "Adam",
+        use_own_namescope_for_non_slot_vars: bool = False,
     ) -> None:
-        super().__init__(use_locking, name)
+        super().__init__(use_locking, name, use_own_namescope_for_non_slot_vars)
         self._lr, self._beta1, self._beta2, self._epsilon = learning_rate, beta1, beta2, epsilon
 
     def _powers(self, variable: Any) -> Iterator[tuple[Any, Any]]:

@@ -1,4 +1,4 @@
-"""What TF1 programs call as they set themselves up, and small parts of building a graph."""
+"""Small parts of building a graph as TF1 programs do."""
 
 import contextlib
 from typing import Any
@@ -6,31 +6,23 @@ from typing import Any
 import headrace
 from headrace._src.api import graphs, scopes
 from headrace._src.api.lookup import tables
+from headrace._src.api.nn import normalization
 from headrace._src.api.tapes import UnconnectedGradients
+from headrace._src.api.v1.spelling import either
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.session.defaults import current_graph
-from headrace._src.session.graph import disable_eager_execution
 from headrace._src.structures.sparse import SparseTensor
 
 NAMES_ITS_NODES = True
 VERSION = headrace.__version__
 
 
-def disable_v2_behavior() -> None:
-    """Build graphs from now on. Variables stay resources, and dimensions stay ints or None."""
-    disable_eager_execution()
-
-
-def enable_resource_variables() -> None:
-    """Ask for resource variables, which are the only kind that a program makes."""
-
-
-def resource_variables_enabled() -> bool:
-    """True: a new variable is always a resource."""
-    return True
+def device(device_name_or_function: Any) -> Any:
+    """Ask for a device for new nodes: by name or, in a graph, by a function of the operation."""
+    return scopes.device(device_name_or_function)
 
 
 def executing_eagerly_outside_functions() -> bool:
@@ -73,6 +65,23 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
         sizes = graphs.placeholder(dtypes.int64, [known.rank], label)
     indices = graphs.placeholder(dtypes.int64, [None, known.rank], prefix and f"{prefix}indices")
     return SparseTensor(indices, values, sizes)
+
+
+def moments(
+    x: Any,
+    axes: Any,
+    shift: Any = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+    keepdims: bool | None = None,
+) -> Any:
+    """The mean and the variance. Checkpoints name their moving averages after these two nodes."""
+    keeps = either("keep_dims", keep_dims, "keepdims", keepdims)
+    with scopes.name_scope(name or "moments"):
+        if keeps or not isinstance(axes, list | tuple) or not axes:
+            return normalization.moments(x, axes, keepdims=bool(keeps))
+        mean, variance = normalization.moments(x, axes, keepdims=True)
+        return raw.Squeeze(mean, squeeze_dims=axes), raw.Squeeze(variance, squeeze_dims=axes)
 
 
 def Print(

@@ -200,8 +200,15 @@ class Builder:
             meta.collection_def[constants.ASSETS_KEY].any_list.value.add().Pack(asset)
         self._model.meta_graphs.append(meta)
 
-    def save(self, as_text: bool = False) -> bytes:
+    def save(
+        self,
+        as_text: bool = False,
+        experimental_image_format: bool = False,
+        experimental_image_writer_options: Any = None,
+    ) -> bytes:
         """Write the assets and then the graphs. Gives the path of the graphs' file."""
+        if experimental_image_format:
+            raise unimplemented("a SavedModel cannot be written in the image format")
         for source, name in self._assets.items():
             files.make_directories(folder := os.path.join(self._folder, "assets"))
             if not files.exists(target := os.path.join(folder, name)):

@@ -60,7 +60,6 @@ RESPELLED = {
     "nn.depthwise_conv2d": "rate=dilations",
     "nn.max_pool": "value=input",
     "nn.max_pool_with_argmax": "Targmax=output_dtype",
-    "nn.moments": "keep_dims=keepdims",
     "nn.pool": "dilation_rate=dilations",
     "nn.separable_conv2d": "rate=dilations",
     "nn.sufficient_statistics": "keep_dims=keepdims",

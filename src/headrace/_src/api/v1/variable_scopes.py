@@ -112,15 +112,16 @@ def get_variable_scope() -> VariableScope:
     return _state()[0].scope
 
 
-@contextlib.contextmanager
-def name_scope(
-    name: str | None, default_name: str | None = None, values: Any = None
-) -> Iterator[str]:
-    """Put a scope before the names of new nodes. With no name at all, leave every scope."""
-    if not isinstance(default_name, str | None):
-        raise TypeError(f"default_name must be a string, got {default_name!r:.60}")
-    with scopes.name_scope((default_name if name is None else name) or "") as scope:
-        yield scope
+class name_scope(scopes.name_scope):
+    """Puts a scope before the names of new nodes. With no name at all, it leaves every scope."""
+
+    def __init__(self, name: Any, default_name: str | None = None, values: Any = None) -> None:
+        if not isinstance(default_name, str | None):
+            raise TypeError(f"default_name must be a string, got {default_name!r:.60}")
+        super().__init__((default_name if name is None else name) or "")
+
+    def __exit__(self, *exc_info: Any) -> None:
+        super().__exit__(None, None, None)
 
 
 def _unused(opened: _Open, stem: str) -> str:
@@ -137,68 +138,80 @@ def _chained(inner: Any, outer: Any) -> Any:
     return inner if outer is None else getter
 
 
-@contextlib.contextmanager
-def variable_scope(
-    name_or_scope: Any,
-    default_name: str | None = None,
-    values: Any = None,
-    initializer: Any = None,
-    regularizer: Any = None,
-    caching_device: Any = None,
-    partitioner: Any = None,
-    custom_getter: Any = None,
-    reuse: Any = None,
-    dtype: Any = None,
-    use_resource: bool | None = None,
-    constraint: Any = None,
-    auxiliary_name_scope: bool = True,
-) -> Iterator[VariableScope]:
-    """Open a scope below the open one, or go back to one that was opened before.
+class variable_scope:
+    """Opens a scope below the open one, or goes back to one that was opened before.
 
     reuse: True finds variables, AUTO_REUSE finds or makes them; inner scopes inherit both.
     default_name: the name if there is none, with a number added if it has been used.
     """
-    opened = _state()[0]
-    outer, counts = opened.scope, opened.counts.copy()
-    if name_or_scope is None:
-        if default_name is None:
-            raise TypeError("a variable scope needs a name or a default_name")
-        if reuse:
-            raise ValueError("reuse needs a name: a default_name always makes a new scope")
-    elif not isinstance(name_or_scope, str | VariableScope):
-        raise TypeError(f"a scope is a string or a VariableScope, got {name_or_scope!r:.60}")
-    if is_again := isinstance(name_or_scope, VariableScope):
-        scope = copy.copy(name_or_scope)
-        label = scope.name.rpartition("/")[2]
-    else:
-        scope, label = copy.copy(outer), default_name if name_or_scope is None else name_or_scope
-        scope.name = outer._joined(_unused(opened, label) if name_or_scope is None else label)
-    settings = {
-        "reuse": reuse or None,
-        "initializer": initializer,
-        "regularizer": regularizer,
-        "partitioner": partitioner,
-        "custom_getter": custom_getter and _chained(custom_getter, scope.custom_getter),
-        "dtype": dtype,
-        "constraint": constraint,
-    }
-    vars(scope).update({key: value for key, value in settings.items() if value is not None})
-    with contextlib.ExitStack() as stack:
-        if label and auxiliary_name_scope:
-            stack.enter_context(scopes.name_scope(label))
-        if not is_again:
-            prefix = scopes.get_current_name_scope()
-            scope.original_name_scope = prefix and f"{prefix}/"
-        opened.scope = scope
-        opened.counts[scope.name] += 1
-        try:
-            yield scope
-        finally:
-            # Default names start afresh each time, so that a reused scope finds the same ones.
+
+    def __init__(
+        self,
+        name_or_scope: Any,
+        default_name: str | None = None,
+        values: Any = None,
+        initializer: Any = None,
+        regularizer: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        custom_getter: Any = None,
+        reuse: Any = None,
+        dtype: Any = None,
+        use_resource: bool | None = None,
+        constraint: Any = None,
+        auxiliary_name_scope: bool = True,
+    ) -> None:
+        if name_or_scope is None:
+            if default_name is None:
+                raise TypeError("a variable scope needs a name or a default_name")
+            if reuse:
+                raise ValueError("reuse needs a name: a default_name always makes a new scope")
+        elif not isinstance(name_or_scope, str | VariableScope):
+            raise TypeError(f"a scope is a string or a VariableScope, got {name_or_scope!r:.60}")
+        self._given, self._default_name = name_or_scope, default_name or ""
+        self._getter, self._opens_names = custom_getter, auxiliary_name_scope
+        settings = {
+            "reuse": reuse or None,
+            "initializer": initializer,
+            "regularizer": regularizer,
+            "partitioner": partitioner,
+            "dtype": dtype,
+            "constraint": constraint,
+        }
+        self._settings = {key: value for key, value in settings.items() if value is not None}
+        self._blocks: list[contextlib.AbstractContextManager[VariableScope]] = []
+
+    def __enter__(self) -> VariableScope:
+        self._blocks.append(self._block())
+        return self._blocks[-1].__enter__()
+
+    def __exit__(self, type_arg: Any, value_arg: Any, traceback_arg: Any) -> None:
+        self._blocks.pop().__exit__(None, None, None)
+
+    @contextlib.contextmanager
+    def _block(self) -> Iterator[VariableScope]:
+        opened, given = _state()[0], self._given
+        outer, counts = opened.scope, opened.counts.copy()
+        if is_again := isinstance(given, VariableScope):
+            scope, label = copy.copy(given), given.name.rpartition("/")[2]
+        else:
+            scope, label = copy.copy(outer), self._default_name if given is None else given
+            scope.name = outer._joined(_unused(opened, label) if given is None else label)
+        vars(scope).update(self._settings)
+        if self._getter:
+            scope.custom_getter = _chained(self._getter, scope.custom_getter)
+        with scopes.name_scope(label) if label and self._opens_names else contextlib.nullcontext():
             if not is_again:
-                kept = opened.counts.items()
-                counts = Counter({k: n for k, n in kept if not k.startswith(f"{scope.name}/")})
-            opened.scope, opened.counts = outer, counts
+                prefix = scopes.get_current_name_scope()
+                scope.original_name_scope = prefix and f"{prefix}/"
+            opened.scope = scope
+            opened.counts[scope.name] += 1
+            yield scope
+        # Default names start afresh each time, so that a reused scope finds the same ones.
+        if not is_again:
+            kept = opened.counts.items()
+            counts = Counter({k: n for k, n in kept if not k.startswith(f"{scope.name}/")})
+        opened.scope, opened.counts = outer, counts
 
 
 def get_variable(
@@ -248,11 +261,28 @@ def get_variable(
     )
 
 
-def get_local_variable(name: str, *args: Any, **kwargs: Any) -> Any:
+def get_local_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = False,
+    collections: Any = None,
+    caching_device: Any = None,
+    partitioner: Any = None,
+    validate_shape: bool = True,
+    use_resource: bool | None = None,
+    custom_getter: Any = None,
+    constraint: Any = None,
+    synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+    aggregation: VariableAggregation = VariableAggregation.NONE,
+) -> Any:
     """As `get_variable`, for a variable that is neither trained nor saved."""
-    given = inspect.signature(get_variable).bind(name, *args, **kwargs).arguments
-    collections = [*(given.get("collections") or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(**given | {"trainable": False, "collections": collections})
+    first = name, shape, dtype, initializer, regularizer
+    rest = caching_device, partitioner, validate_shape, use_resource, custom_getter, constraint
+    keys = [*(collections or ()), GraphKeys.LOCAL_VARIABLES]
+    return get_variable(*first, False, keys, *rest, synchronization, aggregation)
 
 
 def _found_or_made(

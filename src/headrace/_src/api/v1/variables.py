@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from headrace._src.api import control_flow
 from headrace._src.api.v1.collecting import GraphKeys, last_effect
+from headrace._src.api.v1.switches import Asked
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current_trace
@@ -63,6 +65,7 @@ class GraphVariable(Variable):
     """What `Variable` makes in a graph. An imported one may be a TF1 reference, and no resource."""
 
     _handle: Any
+    _initial_value: Any
 
     def __init__(
         self,
@@ -135,6 +138,24 @@ class GraphVariable(Variable):
             self._initializer = add("Assign", [self._handle, self._initial_value])
             read = add("Identity", [self._handle], "read")
         self._name, self._snapshot = self._handle.name, read.outputs[0]
+        self._act_as_in_tf1()
+
+    def _act_as_in_tf1(self) -> None:
+        """TF1 programs fetch a variable beside the step that changes it, and get the new value."""
+        if self._is_resource:
+            self._snapshot.op._rank = (sys.maxsize, *self._snapshot.op._rank)
+            self._handle._fetched_as = self._snapshot
+            if Asked.references:
+                self._handle._fed_as = self._snapshot._fed_as = self._reads
+
+    def _reads(self) -> list[Any]:
+        """The tensors that take a value which is fed in the variable's place."""
+        users = self._handle.consumers()
+        for user in users:
+            if user.outputs and user.type not in ("ReadVariableOp", "VarIsInitializedOp"):
+                raise unimplemented(f"{self!r} cannot be fed, as {user.name!r} reads it by handle")
+        reads = (each for each in users if each.type == "ReadVariableOp")
+        return [each.outputs[0] for each in reads if set(users).isdisjoint(each.control_inputs)]
 
     def _adopt(self, described: Any, find: Callable[[str], Any]) -> None:
         """Stand for nodes that the graph has already."""
@@ -151,6 +172,7 @@ class GraphVariable(Variable):
         self._shape = TensorShape(held)
         is_part = described.HasField("save_slice_info_def")
         self._slice = described.save_slice_info_def if is_part else None
+        self._act_as_in_tf1()
 
     @classmethod
     def _adopted(cls, described: Any, find: Callable[[str], Any]) -> "GraphVariable":
@@ -206,7 +228,7 @@ class GraphVariable(Variable):
         return self._initial_value
 
     def _as_graph_element(self) -> Any:
-        return self._snapshot
+        return self._snapshot if self._is_resource else self._handle
 
     @contextlib.contextmanager
     def _at_home(self) -> Iterator[None]:
@@ -289,8 +311,8 @@ class GraphVariable(Variable):
             traced = super().__getitem__(key)
             if not traced.trace.is_graph:
                 return traced
-            part, assign = self._graph._tensor_for(traced), traced.assign
-        part.assign = functools.partial(_updating(lambda _, *a, **k: assign(*a, **k)), self)
+            part: Any = self._graph._tensor_for(traced)
+        part.assign = functools.partial(_updating(lambda _, *a, **k: traced.assign(*a, **k)), self)
         return part
 
     # As in TF1, `v += 1` is `v = v + 1`.
@@ -325,6 +347,7 @@ class VariableV1(Variable, metaclass=_AnyVariable):
     """Makes a variable, from TF1's arguments. It is always a resource variable."""
 
     from_proto = GraphVariable.from_proto
+    __init__ = object.__init__
 
     def __new__(  # type: ignore[misc]
         cls,
