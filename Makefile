@@ -22,12 +22,14 @@ lint: .venv-develop/installed
 	$(DEVELOP)/mypy
 	$(DEVELOP)/lint-imports
 	$(DEVELOP)/python tools/index_ops.py --check
+	$(DEVELOP)/python tools/index_v1.py --check
 	$(DEVELOP)/python tools/ops_table.py --check
 	$(DEVELOP)/python tools/api_table.py --check
 	$(DEVELOP)/python tools/unicode_scripts.py --check
 
 generate: .venv-develop/installed
 	$(DEVELOP)/python tools/index_ops.py
+	$(DEVELOP)/python tools/index_v1.py
 	$(DEVELOP)/python tools/ops_table.py
 	$(DEVELOP)/python tools/api_table.py
 	$(DEVELOP)/python tools/unicode_scripts.py
