@@ -185,3 +185,9 @@ def test_forward_mode_through_a_loop_agrees_with_the_gradient():
     with headrace.GradientTape() as tape:
         again = run()
     np.testing.assert_allclose(accumulator.jvp(y), 2 * tape.gradient(again, weight), 1e-6)
+
+
+def test_one_result_of_a_function_keeps_its_gradient_when_another_has_none():
+    run = headrace.function(lambda x: (x * x, headrace.raw_ops.PreventGradient(input=x)))
+    tape, (square, _), x = recorded(headrace, run, headrace.constant(3.0))
+    assert float(tape.gradient(square, x)) == 6

@@ -25,7 +25,7 @@ _RENAMED = {(name, "reduction_indices"): "axis" for name in _REDUCTIONS} | {
     ("Select", "e"): "y",
     ("Where", "input"): "condition",
 }
-_ONLY_IN_FILES = ("HostConst",)
+_ONLY_IN_FILES = ("HostConst", "XlaOptimizationBarrier", "XlaSharding")
 
 _opened: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 

@@ -41,6 +41,9 @@ def apply(tape: Any, op: Any, inputs: Sequence[Tensor], attrs: Any, watched: lis
         with handled_by(tape.parent):
             outputs, flowing, saved, backward = record(list(inputs), attrs, watched, type(tape))
     except NoGradientError as error:  # No error unless the gradient is asked for.
+        if is_call:  # Op by op, the results that do have a gradient keep it.
+            with handled_by(tape):
+                return replay(attrs["f"], inputs)
         outputs = tape.parent.apply(op, inputs, attrs)
         tape.record(inputs, outputs, refusing(error.message))
         return outputs
