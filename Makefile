@@ -4,6 +4,9 @@ PYTHON ?= python3
 PYTEST_FLAGS ?= -n auto --maxprocesses 4
 MODELS ?= build/models
 
+# Many tests start a new Python, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 DEVELOP := .venv-develop/bin
 BENCH := .venv-bench/bin
 MODEL_NAMES := resnet50 mobilenet_v2 encoder lstm mlp
