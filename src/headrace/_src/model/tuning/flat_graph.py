@@ -100,7 +100,7 @@ class FlatGraph:
         """With its entries as they are now, so that it needs no asset."""
         if isinstance(table, DenseTable):
             raise unimplemented("a model with a dense hash table cannot be written out")
-        types = {"key_dtype": table.key_dtype, "value_dtype": table.value_dtype}
+        types: dict[str, Any] = {"key_dtype": table.key_dtype, "value_dtype": table.value_dtype}
         with table.lock:
             keys, values = table.export()
         if table.value_shape:

@@ -25,7 +25,7 @@ class _Handles:
 
 class NetworkRetracer(Retracer):
     def __init__(self, network: Network, resources: Resources) -> None:
-        super().__init__(_Handles(network))  # type: ignore[arg-type]
+        super().__init__(_Handles(network))
         self._resources = resources
 
     def _node(self, node: Node, inputs: list[Tensor], label: str) -> list[Tensor]:
