@@ -12,6 +12,7 @@ CASES = [
     *(Case(name, values(EDGES[:, None]), values(EDGES)) for name in (*INCOMPLETE, "Zeta")),
     *(Case(name, rand(9, 1, low=0.1, high=9), rand(9, low=0, high=15)) for name in INCOMPLETE),
     *(Case(name, values([1, 1, 2]), values([0, 1, 0])) for name in INCOMPLETE[:2]),
+    Case("IgammaGradA", values([[1e-12], [1e-7], [1e-3]]), values([1e-9, 0.01, 0.9, 1.5, 6])),
     Case("Zeta", rand(9, 1, low=1.1, high=9), rand(9, low=0.5, high=15)),
     Case("Polygamma", values(EDGES[:, None]), values(EDGES)),
     Case("Polygamma", values([[0], [1], [2], [5]]), rand(9, low=0.2, high=15)),

@@ -140,7 +140,7 @@ def _lower_gamma(a: Array, x: Array) -> Array:
     return np.where(is_zero, 0, _incomplete_gamma(a, x, True))
 
 
-def _lower_gamma_slope(a: Array, x: Array) -> Array:
+def _slope_by_differences(a: Array, x: Array) -> Array:
     """The derivative by a, from fourth-order differences of whichever tail is the smaller."""
     is_lower = x < a
     step = 2e-4 * np.minimum(a, np.sqrt(a))
@@ -149,7 +149,31 @@ def _lower_gamma_slope(a: Array, x: Array) -> Array:
         return _incomplete_gamma(a + span, x, is_lower) - _incomplete_gamma(a - span, x, is_lower)
 
     slope = (8 * rise(step) - rise(2 * step)) / (12 * step)
-    return np.where((x == 0) | ((a == np.inf) & (x > 0)), 0, np.where(is_lower, slope, -slope))
+    return np.where(is_lower, slope, -slope)
+
+
+def _slope_by_series(a: Array, x: Array) -> Array:
+    """The series differentiated term by term. With a small, differences of it would cancel."""
+    term, harmonic, k = np.ones_like(x), np.zeros_like(x), 0
+    total, change = np.ones_like(x), np.zeros_like(x)
+    while (term > 1e-17 * total).any():
+        k += 1
+        term *= x / (a + k)
+        harmonic += 1 / (a + k)
+        total += term
+        change -= term * harmonic
+    scale = np.exp(a * np.log(x) - x - _log_gamma(a + 1))
+    return scale * (total * (np.log(x) - _digamma(a + 1)) + change)
+
+
+def _lower_gamma_slope(a: Array, x: Array) -> Array:
+    is_small = (a > 0) & (a < 1) & (x > 0) & (x < a + 1)
+    return by_region(
+        [a, x],
+        ((x == 0) | ((a == np.inf) & (x > 0)), 0),
+        (is_small, _slope_by_series),
+        (~is_small, _slope_by_differences),
+    )
 
 
 def _log_beta(a: Array, b: Array) -> Array:
