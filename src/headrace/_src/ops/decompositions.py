@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimension, Shape, Spec, dtypes, invalid, op, raw
+from headrace._src.opkit import (
+    Array,
+    Dimension,
+    Shape,
+    Spec,
+    dtypes,
+    invalid,
+    op,
+    raw,
+    symmetric_qr,
+)
 from headrace._src.opkit.adjoints import (
     adjoint,
     as_dtype,
@@ -166,6 +176,9 @@ def SelfAdjointEigV2(input: Array, *, compute_v: bool = True) -> tuple[Any, ...]
     input = np.tril(input)
     finite = all_finite(input)
     input = np.where(finite, input, 0)
+    if compute_v and symmetric_qr.is_small(input):
+        vectors = each_matrix(symmetric_qr.eigenvectors, input)
+        return _nan_unless(finite, np.linalg.eigvalsh(input), vectors)
     if compute_v:
         return _nan_unless(finite, *np.linalg.eigh(input))
     return *_nan_unless(finite, np.linalg.eigvalsh(input)), 0
