@@ -30,6 +30,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
         "api.diagnostics": "get_logger",
         "api.graphs": "gradients import_graph_def",
+        "api.hessians": "hessians",
         "api.linalg.decompositions": "eig eigvals matrix_square_root=sqrtm",
         "api.mapping": "foldl foldr map_fn scan vectorized_map",
         "api.maths.activations": "sigmoid",
@@ -79,5 +80,6 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     },
     submodules="""audio autodiff autograph bitwise compat config data debugging distribute
         dtypes errors estimator experimental extend graph_util image io keras linalg lite lookup
-        math nest nn ragged random raw_ops saved_model sets signal sparse strings test train""",
+        math nest nn quantization ragged random raw_ops saved_model sets signal sparse strings test
+        train version""",
 )

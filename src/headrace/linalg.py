@@ -10,6 +10,9 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             matrix_rank pinv qr slogdet sqrtm svd""",
         "api.linalg.matrices": """adjoint band_part cross diag diag_part matrix_transpose matvec
             normalize set_diag tensor_diag tensor_diag_part trace""",
+        "api.linalg.operators": """LinearOperatorComposition LinearOperatorDiag
+            LinearOperatorFullMatrix LinearOperatorIdentity LinearOperatorKronecker
+            LinearOperatorLowerTriangular""",
         "api.linalg.solving": """banded_triangular_solve cholesky_solve inv lstsq lu_matrix_inverse
             lu_reconstruct lu_solve solve triangular_solve""",
         "api.linalg.tridiagonal": "eigh_tridiagonal tridiagonal_matmul tridiagonal_solve",

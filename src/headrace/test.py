@@ -1,7 +1,11 @@
-"""Checking gradients."""
+"""Checking gradients, and asking what the machine has."""
 
 from headrace._src.base.lazy import lazy_exports as _lazy_exports
 
 __getattr__, __dir__, __all__ = _lazy_exports(
-    __name__, {"api.gradient_checker": "compute_gradient"}
+    __name__,
+    {
+        "api.gradient_checker": "compute_gradient",
+        "api.machine": "gpu_device_name is_built_with_cuda",
+    },
 )

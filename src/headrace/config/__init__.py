@@ -3,5 +3,10 @@
 from headrace._src.base.lazy import lazy_exports as _lazy_exports
 
 __getattr__, __dir__, __all__ = _lazy_exports(
-    __name__, {"function.polymorphic": "functions_run_eagerly run_functions_eagerly"}
+    __name__,
+    {
+        "api.machine": """LogicalDevice PhysicalDevice get_visible_devices list_logical_devices
+            list_physical_devices set_visible_devices""",
+        "function.polymorphic": "functions_run_eagerly run_functions_eagerly",
+    },
 )

@@ -202,3 +202,7 @@ def locate(error: OpError, before: str, after: str) -> OpError:
         error._message = f"{before}{error._message}{after}"
         error._located = True
     return error
+
+
+class OperatorNotAllowedInGraphError(TypeError):
+    """A traced tensor was used where Python needs its value."""

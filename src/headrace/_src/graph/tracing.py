@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.dtypes import Array, DType
+from headrace._src.base.errors import OperatorNotAllowedInGraphError
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import Handler, current, handled_by
 from headrace._src.core.op import KERNEL_FAULTS, Op
@@ -21,10 +22,6 @@ _LONGEST_SHAPE = 64  # Elements. Arithmetic on integers up to this size is follo
 DIFFERENTIABLE = ("float", "complex", "handle")  # Kinds of dtype.
 _NO_STATE = Context(Resources())
 _serial_numbers = itertools.count()
-
-
-class OperatorNotAllowedInGraphError(TypeError):
-    """A traced tensor was used where Python needs its value."""
 
 
 class SymbolicTensor(Tensor):
