@@ -62,6 +62,7 @@ def _bounds(source: DType, target: DType) -> list[Any]:
     return bounds
 
 
+@elementwise
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
     """The same bytes read as another dtype."""
     return raw.Bitcast(convert(input), type=type)

@@ -30,7 +30,17 @@ def number(x: Any, dtype: DType) -> Tensor:
 def by_default(value: Any, dtype: DType) -> Any:
     """An eager op of TensorFlow's whose dtype has a default gives it to a NumPy array."""
     is_array = isinstance(value, np.ndarray) and current_trace() is None
+    if is_array and dtype.is_integer and value.dtype.kind in "iu":
+        is_array = bool(((value >= dtype.min) & (value <= dtype.max)).all())  # Or it would wrap.
     return convert(value, hint=dtype) if is_array else value
+
+
+def pair_by_default(first: Any, second: Any, dtype: DType) -> tuple[Any, Any]:
+    """`by_default` for two inputs of one dtype, if both are arrays and fit it."""
+    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
+        return first, second
+    pair = by_default(first, dtype), by_default(second, dtype)
+    return (first, second) if any(isinstance(x, np.ndarray) for x in pair) else pair
 
 
 def real_dtype(dtype: DType) -> DType:

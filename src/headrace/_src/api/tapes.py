@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from headrace._src.autodiff.jacobians import batch_jacobian, jacobian
-from headrace._src.autodiff.tape import Tape
+from headrace._src.autodiff.tape import Tape, total_of
 from headrace._src.base.errors import invalid
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
@@ -40,6 +40,16 @@ def watchable(value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"a gradient needs a tensor or a variable here, got {value!r:.80}")
     return value
+
+
+def _by_itself(source: Any, targets: list[Tensor], seeds: list[Any]) -> Any:
+    """A source that is also a target has a gradient even if nothing watched it."""
+    terms = [
+        filled_like(target, 1) if seed is None else seed
+        for target, seed in zip(targets, seeds, strict=True)
+        if target is source and target.dtype.is_floating
+    ]
+    return total_of(terms) if terms else None
 
 
 def _shaped_like(source: Any, gradient: Any) -> Any:
@@ -143,6 +153,8 @@ class GradientTape:
         with self._used() as tape:
             found = tape.gradients(targets, seeds, list(map(watchable, leaves)))
         for index, (source, gradient) in enumerate(zip(leaves, found, strict=True)):
+            if gradient is None:
+                gradient = _by_itself(source, targets, seeds)
             if gradient is None and fills:
                 value = convert(source) if isinstance(source, Variable) else watchable(source)
                 gradient = filled_like(value, 0)

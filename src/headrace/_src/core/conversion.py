@@ -53,6 +53,15 @@ def _converted(value: Any, dtype: DType | None, hint: DType | None) -> Any:
     return Tensor(array, dtype) if handler is None else handler.constant(array, dtype)
 
 
+def convert_beside(value: Any, dtype: DType | None) -> Tensor:
+    """As a hint does, but NumPy's numbers keep their own dtype sooner than lose a fraction."""
+    if dtype is not None and isinstance(value, np.ndarray | np.generic):
+        has_more = {"f": not (dtype.is_floating or dtype.is_complex), "c": not dtype.is_complex}
+        if has_more.get(value.dtype.kind, dtype.is_bool):
+            return convert(value)
+    return convert(value, hint=dtype)
+
+
 def dtype_within(value: Any) -> DType | None:
     """The dtype of the value if it stands for a tensor, or of the first such in nested lists."""
     if not isinstance(value, list | tuple):

@@ -11,6 +11,7 @@ from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import invalid
 from headrace._src.core.arrays import to_array
 from headrace._src.core.conversion import convert, dtype_within
+from headrace._src.core.handlers import current_trace
 from headrace._src.core.signature import Argument, Attribute, Signature
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
@@ -76,13 +77,18 @@ def _preferred(attribute: Attribute, value: Any) -> DType | None:
         return default
     if default and not isinstance(value, np.ndarray | np.generic):
         is_index = default in (dtypes.int32, dtypes.int64)
+        if default.is_complex and np.iscomplexobj(value):
+            return None  # Python's complex numbers are complex128.
         if not is_index or not np.size(value):
             return default
     array, found = to_array(value)
     if found in attribute.allowed:
         return default if found is dtypes.int32 and not hasattr(value, "dtype") else found
-    if found.is_floating and array.size:
-        return None if default is None or default.is_integer else default
+    if array.size and default is None and (found.is_floating or array.ndim):
+        return None
+    if array.size and found.is_floating and default is not None and default.is_integer:
+        # Eager TensorFlow takes NumPy's floats for indices, such as the labels of `one_hot`.
+        return default if isinstance(value, np.ndarray) and current_trace() is None else None
     return default or next(iter(attribute.allowed), None)
 
 

@@ -34,6 +34,13 @@ def _add(x: Any, y: Any) -> Any:
     return (raw.Add if is_text else raw.AddV2).pair(x, y)
 
 
+def _multiply(x: Any, y: Any) -> Any:
+    """The product of two masks is a mask."""
+    if x._dtype is not dtypes.bool_ or is_composite(y):
+        return raw.Mul.pair(x, y)
+    return raw.LogicalAnd.pair(x, bool(y) if type(y) in (int, float) else y)
+
+
 def true_divide(x: Any, y: Any) -> Any:
     """Integers become the float type that holds them exactly, as far as there is one."""
     if not _dtype_of(x, y).is_integer or is_composite(y):
@@ -82,7 +89,7 @@ class TensorOperators:
 
     __add__, __radd__ = _both_ways(_add)
     __sub__, __rsub__ = _both_ways(_named("Sub"))
-    __mul__, __rmul__ = _both_ways(_named("Mul"))
+    __mul__, __rmul__ = _multiply, _both_ways(_named("Mul"))[1]
     __truediv__, __rtruediv__ = _both_ways(true_divide)
     __floordiv__, __rfloordiv__ = _both_ways(_named("FloorDiv"))
     __mod__, __rmod__ = _both_ways(_named("FloorMod"))
@@ -110,6 +117,14 @@ class TensorOperators:
             real = dtypes.float32 if self._dtype is dtypes.complex64 else dtypes.float64
             return raw.ComplexAbs(self, Tout=real)
         return raw.Abs(self)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if not ndigits:
+            return raw.Round(self)
+        if not self._dtype.is_floating:
+            raise TypeError(f"only floats can be rounded to digits, got {self._dtype.name}")
+        scale = 10.0**ndigits
+        return raw.Round(self * scale) / scale
 
     def __invert__(self) -> Any:
         return (raw.LogicalNot if self._dtype.is_bool else raw.Invert)(self)

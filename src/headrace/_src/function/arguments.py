@@ -1,7 +1,7 @@
 """What a trace depends on in a call's arguments, and whether another call fits it."""
 
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,16 +22,22 @@ class Held:
         self._kind: Any = type(value)
         # By its text, so that NaN equals itself and -0.0 is not 0.0.
         self._plain = repr(value) if isinstance(value, float | complex) else None
-        self._is_by_identity = isinstance(value, Variable) or self._kind.__eq__ is object.__eq__
+        equality: Any = self._kind.__eq__
+        self._is_by_identity = isinstance(value, Variable) or equality is object.__eq__
         is_weak = self._is_by_identity and hasattr(value, "__weakref__")
         self.get: Any = weakref.ref(value) if is_weak else lambda: value
-        if self._is_by_identity:
-            self._hash = id(value)
-        else:
-            self._hash = hash(self._plain or value) if isinstance(value, Hashable) else 0
+        try:
+            self._hash = id(value) if self._is_by_identity else hash(self._plain or value)
+        except TypeError:  # It could change, and its trace would then be out of date.
+            raise TypeError(
+                "an argument of a traced function must be a tensor, a nest or hashable; "
+                f"got {value!r:.80}"
+            ) from None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Held) or self._kind is not other._kind:
+            return False
+        if self._hash != other._hash:  # One object, but changed since it was traced for.
             return False
         if self._plain:
             return self._plain == other._plain

@@ -5,7 +5,7 @@ from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.core.composite import Composite
-from headrace._src.core.conversion import convert, dtype_within
+from headrace._src.core.conversion import convert, convert_beside, dtype_within
 from headrace._src.core.eager import active_handler
 from headrace._src.core.registry import raw
 from headrace._src.core.static import filled_like, full_dims
@@ -88,7 +88,7 @@ class Branches:
         column: list[Any] = []
         for trace, leaf in zip(self._traces, leaves, strict=True):
             with trace.active():
-                column.append(leaf if leaf is UNUSED else convert(leaf, hint=hint))
+                column.append(leaf if leaf is UNUSED else convert_beside(leaf, hint))
         if len(found := {leaf.dtype.name for leaf in column if leaf is not UNUSED}) > 1:
             raise TypeError(f"the branches must agree in dtype, got {' and '.join(sorted(found))}")
         return column

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.core.composite import Composite, TypeSpec
-from headrace._src.core.conversion import convert
+from headrace._src.core.conversion import convert, convert_beside
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.function.arguments import is_within
@@ -44,7 +44,7 @@ class _Variable:
         try:
             check_same(self.layout, layout, check_types=False)
             pairs = zip(leaves, self.tensors, strict=True)
-            tensors = [convert(leaf, hint=before.dtype) for leaf, before in pairs]
+            tensors = [convert_beside(leaf, before.dtype) for leaf, before in pairs]
         except (TypeError, ValueError) as error:
             raise type(error)(f"{self.name} must keep its form in the loop: {error}") from None
         self.layout = merged_layout(self.layout, layout)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from headrace._src.api.casts import cast_dense
+from headrace._src.api.idioms import pair_by_default
 from headrace._src.api.integers import (
     integers,
     joined,
@@ -103,7 +104,7 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
 
 def unravel_index(indices: Any, dims: Any, name: str | None = None) -> Tensor:
     """The coordinates, one row for each axis, of positions in a flattened tensor."""
-    return raw.UnravelIndex(indices, dims)
+    return raw.UnravelIndex(*pair_by_default(indices, dims, dtypes.int32))
 
 
 def scatter_nd(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.api.idioms import pair_by_default
 from headrace._src.api.integers import integers, is_integer
 from headrace._src.api.overrides import overridable
 from headrace._src.base import dtypes
@@ -95,7 +96,7 @@ def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
 
 def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
     """The shape that two shapes, given as vectors, broadcast to."""
-    return raw.BroadcastArgs(shape_x, shape_y)
+    return raw.BroadcastArgs(*pair_by_default(shape_x, shape_y, dtypes.int32))
 
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:

@@ -5,7 +5,7 @@ from typing import Any
 from headrace._src.api.idioms import cast, joined
 from headrace._src.api.products import norm
 from headrace._src.base import dtypes
-from headrace._src.core.conversion import convert, convert_alike
+from headrace._src.core.conversion import convert, convert_beside, dtype_within
 from headrace._src.core.registry import raw
 from headrace._src.core.static import rank_of
 from headrace._src.core.tensor import Tensor
@@ -41,7 +41,8 @@ def matvec(
     """Matrices times vectors. Batch axes broadcast."""
     if transpose_a and adjoint_a:
         raise ValueError("transpose_a and adjoint_a must not both be set")
-    matrix, vectors = convert_alike(a, b)
+    matrix = convert_beside(a, dtype_within(b))
+    vectors = convert_beside(b, matrix.dtype)
     if transpose_a and matrix.dtype.is_complex:
         matrix = raw.Conj(matrix)
     columns = raw.ExpandDims(vectors, -1)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.api.casts import cast_dense
+from headrace._src.api.idioms import pair_by_default
 from headrace._src.api.maths.factories import binary
 from headrace._src.api.overrides import elementwise, overridable
 from headrace._src.base import dtypes
@@ -83,7 +84,7 @@ def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
 @elementwise
 def nextafter(x1: Any, x2: Any, name: str | None = None) -> Tensor:
     """The next number after x1, towards x2, that the dtype can hold."""
-    return raw.NextAfter(x1, x2)
+    return raw.NextAfter(*pair_by_default(x1, x2, dtypes.float32))
 
 
 @elementwise

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from headrace._src.api.idioms import by_default
 from headrace._src.api.integers import (
     integers,
     joined,
@@ -180,4 +181,4 @@ def unique_with_counts(
 
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
     """The permutation that undoes this one."""
-    return raw.InvertPermutation(x)
+    return raw.InvertPermutation(by_default(x, dtypes.int32))
