@@ -22,8 +22,8 @@ _MOST_ROWS = 8  # Each row needs a general register for its address.
 _UNROLL = 4
 _BRIEF_INNER, _BRIEF_COST, _BRIEF_BYTES = 48, 16, 640 * 1024
 _BATCH_COST = 2000  # Enough to outweigh the cost of starting a task.
-_BLOCK_BYTES = 64 * 1024  # Of `right`.
-_CACHED_BYTES = 192 * 1024  # Of `left` in one task, to stay in the second-level cache.
+_BLOCK_BYTES = 24 * 1024  # Of `right`, to stay in the first-level cache.
+_CACHED_BYTES = 208 * 1024  # Of `left` in one task, to stay in the second-level cache.
 
 
 class Sizes(NamedTuple):
@@ -239,7 +239,9 @@ def _divide(
     """Split the tiles and panels into tasks, and give their number."""
     tiles, panels = counts
     wanted = steps.wanted_tasks(cost)
-    tile_parts = min(-(-tiles * height * row_bytes // _CACHED_BYTES), tiles)
+    # Every processor with AVX-512 has a second-level cache of at least a megabyte.
+    cached = _CACHED_BYTES * (2 if steps.target.has("avx512f") else 1)
+    tile_parts = min(-(-tiles * height * row_bytes // cached), tiles)
     if arguments["block runs"] < arguments["runs"]:
         tile_parts = max(tile_parts, -(-tiles // MOST_STASHED_TILES))
     # A thread's tasks are neighbours, so each thread reads only its part of the larger operand.
