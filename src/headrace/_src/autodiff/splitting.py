@@ -4,7 +4,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.autodiff.recording import dense
+from headrace._src.autodiff.recording import NoGradientError, dense
+from headrace._src.base.errors import UnimplementedError
 from headrace._src.core.eager import active_handler
 from headrace._src.core.handlers import current_trace
 from headrace._src.core.registry import raw
@@ -13,7 +14,8 @@ from headrace._src.graph.ir import Function
 from headrace._src.graph.replay import replay
 from headrace._src.graph.tracing import SymbolicTensor, Trace, refine
 
-_splits: "weakref.WeakKeyDictionary[Function, dict[Any, Split]]" = weakref.WeakKeyDictionary()
+# A text says why a function has no gradient.
+_splits: "weakref.WeakKeyDictionary[Function, dict[Any, Split | str]]" = weakref.WeakKeyDictionary()
 
 
 class Split:
@@ -75,8 +77,13 @@ def split(
 ) -> Split:
     known, key = _splits.setdefault(function, {}), (tuple(watched), tuple(skipped))
     if key not in known:
-        known[key] = Split(function, watched, skipped, new_tape())
-    return known[key]
+        try:
+            known[key] = Split(function, watched, skipped, new_tape())
+        except (LookupError, NotImplementedError, UnimplementedError) as error:
+            known[key] = getattr(error, "message", str(error))
+    if isinstance(found := known[key], str):
+        raise NoGradientError(None, None, found)
+    return found
 
 
 def call(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
@@ -91,3 +98,12 @@ def call(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
             refine(tensor, parameter.shape)
         shaped.append(tensor)
     return replay(function, shaped)
+
+
+def set_apart(results: Sequence[Tensor]) -> list[Tensor]:
+    """An inlined call's results as new tensors.
+
+    One of them may be an input, or be used inside the function, and a gradient with respect to it
+    must count only its uses after the call.
+    """
+    return [raw.Identity(x) if x.dtype.is_floating or x.dtype.is_complex else x for x in results]
