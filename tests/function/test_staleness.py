@@ -29,9 +29,9 @@ def results_are_new_tensors(tf):
     x = tf.constant(2.0)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
-        same = tf.function(lambda z: z)(x)
-        total = 3 * same + 5 * x
-    return tape.gradient(total, [same, x])
+        same, square, again, cube = tf.function(lambda z: (z, y := z * z, y, y * z))(x)
+        total = 3 * same + 5 * x + 7 * square + 11 * again + 13 * cube
+    return tape.gradient(total, [same, x, square, again])
 
 
 def unwatched_by_itself(tf):
@@ -64,7 +64,7 @@ test_against_tensorflow = table(
     fails(lambda tf: tf.function(lambda settings: settings.rate)(Settings(1.0))),
     fails(lambda tf: tf.function(lambda members: len(members))({1, 2})),
     eager_only(keywords_in_two_orders),
-    eager_only(results_are_new_tensors),
+    results_are_new_tensors,
     eager_only(unwatched_by_itself),
     fails(fraction_in_a_branch),
     fails(fraction_in_a_loop),

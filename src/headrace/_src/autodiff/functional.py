@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.autodiff.recording import Backward, NoGradientError, dense, refusing
-from headrace._src.autodiff.splitting import Split, call, split
+from headrace._src.autodiff.splitting import Split, call, set_apart, split
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import handled_by
@@ -33,7 +33,7 @@ def apply(tape: Any, op: Any, inputs: Sequence[Tensor], attrs: Any, watched: lis
     is_call = op.name.endswith("PartitionedCall")
     if is_call and tape.is_persistent:  # Op by op, it can differentiate its own gradients.
         with handled_by(tape):
-            return replay(attrs["f"], inputs)
+            return set_apart(replay(attrs["f"], inputs))
     record = _call if is_call else _loop if "cond" in attrs else _branch
     try:
         if op.name not in DIFFERENTIATED_FUNCTIONS:

@@ -6,12 +6,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.autodiff.splitting import call
-from headrace._src.base import dtypes
+from headrace._src.autodiff.splitting import call, set_apart
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current
-from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
 from headrace._src.function import engines
@@ -105,8 +103,9 @@ class ConcreteFunction:
         else:
             for variable in self._variables:
                 handler.accessed(variable)
-            inputs = [*tensors, *self._captures]
-            results = _distinct(call(self._function, inputs), inputs)
+            results = call(self._function, [*tensors, *self._captures])
+            if handler.trace and not handler.trace.is_graph:
+                results = set_apart(results)
             if self._layout is None and not results and handler.trace and handler.trace.is_graph:
                 return handler.trace.last_operation()  # So that a run can ask for its effects.
         return results[0] if self._layout is None and results else self._structured(results)
@@ -179,16 +178,6 @@ class ConcreteFunction:
 
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self._function.name}({', '.join(map(repr, self._specs))})>"
-
-
-def _distinct(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """To a tape each result is a new tensor, even one that is an input or another result."""
-    seen, distinct = {each._identity for each in inputs}, []
-    for each in results:
-        is_repeat = each._identity in seen and each.dtype is not dtypes.resource
-        distinct.append(raw.Identity(each) if is_repeat else each)
-        seen.add(each._identity)
-    return distinct
 
 
 def _count_leaves(layout: Any) -> int:
