@@ -41,6 +41,9 @@ test_signs_of_eigenvectors = table(
     lambda tf: tf.linalg.eigh([[0.5, 0.25], [0.25, 0.75]]),
     lambda tf: tf.linalg.eigh(np.array([[2.0, -1, 0], [-1, 2, -1], [0, -1, 2]])),
     lambda tf: tf.linalg.eigh(np.diag([2.0, 2, 1])),
+    on(SQUARE)(lambda tf, a: [tf.linalg.eig(a), tf.linalg.eigvals(a)]),
+    on(POSITIVE)(lambda tf, a: tf.linalg.eig(a)[0]),
+    on(np.float32([[[0, 1], [-1, 0]], [[1, 0], [2, 3]]]))(lambda tf, a: tf.linalg.eig(a)),
 )
 
 
@@ -52,6 +55,16 @@ def test_eigenvectors_rebuild_the_matrix(entries, size):
     bound = 1e-13 * np.abs(matrix).max() + 1e-300
     np.testing.assert_allclose(vectors * values @ vectors.T, matrix, rtol=0, atol=bound)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(size), rtol=0, atol=1e-13)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(arrays(np.float32, (5, 5), elements=st.integers(-3, 3)), st.integers(1, 5))
+def test_each_eigenvalue_stays_with_its_vector(entries, size):
+    matrix = entries[:size, :size]
+    values, vectors = map(np.asarray, headrace.linalg.eig(matrix))
+    np.testing.assert_allclose(matrix @ vectors, vectors * values, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1, rtol=1e-5)
+    np.testing.assert_allclose(values.sum(), matrix.trace(), rtol=0, atol=1e-5)
 
 
 def uses(operator, x):

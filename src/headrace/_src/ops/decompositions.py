@@ -15,6 +15,7 @@ from headrace._src.opkit import (
     invalid,
     op,
     raw,
+    real_schur,
     symmetric_qr,
 )
 from headrace._src.opkit.adjoints import (
@@ -189,6 +190,10 @@ def Eig(input: Array, *, compute_v: bool = True) -> tuple[Any, ...]:
     """Eigenvalues in no promised order, and unit vectors of arbitrary phase."""
     if not np.isfinite(input).all():
         raise invalid("the input must be finite, got NaN or infinity")
+    if symmetric_qr.is_small(input):
+        found = zip(*map(real_schur.eigenpairs, input.reshape(-1, *input.shape[-2:])), strict=True)
+        values, vectors = (np.reshape(each, (*input.shape[:-2], *each[0].shape)) for each in found)
+        return values, vectors if compute_v else 0
     return np.linalg.eig(input) if compute_v else (np.linalg.eigvals(input), 0)
 
 
