@@ -93,6 +93,7 @@ def assert_matches(got, want, tolerance=None, canonical=None):
         ours, wide = ours.astype(np.complex128), theirs.astype(np.complex128)
         # Sums cancel, so the error of a small element follows the size of typical ones.
         finite = np.abs(wide[np.isfinite(wide)])
+        finite = finite[finite < 1e30]  # A dtype's limit is a marker, not a typical size.
         scale = max(1.0, float(np.median(finite))) if finite.size else 1.0
         for part in (np.real, np.imag):
             np.testing.assert_allclose(

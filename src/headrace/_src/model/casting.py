@@ -15,7 +15,7 @@ _LONGEST_FLOAT = int(sys.float_info.max)
 
 def as_feed(name: str, value: Any, dtype: DType) -> Array:
     """Casts within a kind and from integer to float. The result may be the caller's own array."""
-    if isinstance(value, np.ma.MaskedArray):
+    if type(value).__name__ == "MaskedArray":  # Naming `np.ma` would import it.
         raise invalid(f"the input {name!r} is a masked array; fill its masked values first")
     if hasattr(value, "dense_shape") or hasattr(value, "ragged_rank"):
         raise invalid(f"the input {name!r} must be a dense tensor, got a {type(value).__name__}")
