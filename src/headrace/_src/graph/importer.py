@@ -16,6 +16,7 @@ from headrace._src.core.spec import Spec
 from headrace._src.graph import attributes
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.graph.order import in_order, reachable
+from headrace._src.graph.overridden import gradient_label, guard_of
 
 GRAPH_VERSION = 2474  # What TensorFlow 2.22 writes.
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
@@ -79,6 +80,7 @@ class Library:
     ) -> None:
         self.definitions = {each.signature.name: each for each in function_defs}
         self.producer = producer
+        self.guards_gradients = False  # Off where the caller deals with custom gradients.
         self._op_defs = op_defs
         self._converted: dict[Any, Function] = {}
         self._open: list[str] = []
@@ -197,6 +199,7 @@ class Converter:
         self._by_name: dict[str, Node] = {}
         self._called: dict[str, Any] = {}  # The FunctionDef of each node whose op is a function.
         self._referents: dict[Value, DType] = {}
+        self._guarded: dict[Value, Value] = {}
 
     def is_fed(self, text: str) -> bool:
         return bool(self.feeds) and not text.startswith("^") and tensor_key(text) in self.feeds
@@ -264,6 +267,10 @@ class Converter:
             if argument.is_reference:
                 value.shape = ()
                 self._referents[value] = dtype
+        if self.library.guards_gradients:
+            guards, guarded = guard_of(node, gradient_label(node_def.op, node_def.attr))
+            self.nodes += guards
+            self._guarded |= guarded
         return node
 
     def op_and_attrs(self, node_def: Any) -> tuple[Op, dict[str, Any]]:
@@ -313,6 +320,8 @@ class Converter:
             values, position = self._by_name[edge.node].outputs, position or 0
         if (position or 0) >= len(values):
             raise invalid(f"the node {edge.node!r} has no output {text!r}")
+        if self._guarded:
+            values = [self._guarded.get(value, value) for value in values]
         return values if position is None else [values[position]]
 
     def _outputs_by_argument(self, name: str) -> dict[str, list[Value]]:

@@ -52,6 +52,7 @@ def model_of(
     stored: StoredModel, interface: Interface, may_use_files: bool, is_trainable: bool = False
 ) -> Model:
     graph = stored.graph
+    graph.library.guards_gradients = True
     specs = {name: graph.feed_spec(name) for name in tensors_of(interface.inputs)}
     assets = {canonical(name): path for name, path in stored.assets.items()}
     defaults = {name: box(os.fsencode(path)) for name, path in assets.items() if name not in specs}

@@ -8,6 +8,7 @@ from headrace._src.core.spec import Spec
 from headrace._src.graph.importer import PLACEHOLDERS
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.graph.order import in_order, reachable
+from headrace._src.graph.overridden import gradient_label, guard_of
 from headrace._src.session.operation import GraphTensor, Operation
 
 
@@ -50,6 +51,7 @@ class _Cutter:
         self._fed = {each: Value(Spec(each.dtype, each._dims)) for each in feeds}
         self._nodes: list[Node] = []
         self._made: dict[Operation, Node] = {}
+        self._guarded: dict[Value, Value] = {}
 
     def function(self, fetches: Sequence[GraphTensor], operations: Sequence[Operation]) -> Function:
         for operation in operations:
@@ -68,7 +70,8 @@ class _Cutter:
         return Function("graph", list(self._fed.values()), self._nodes, results)
 
     def _value(self, tensor: GraphTensor) -> Value:
-        return self._fed.get(tensor) or self._made[tensor.op].outputs[tensor.value_index]
+        value = self._fed.get(tensor) or self._made[tensor.op].outputs[tensor.value_index]
+        return self._guarded.get(value, value)
 
     def _read(self, tensor: GraphTensor, controls: list[Node]) -> Value:
         """What a TF1 reference holds at this point; any other tensor as it is."""
@@ -97,6 +100,9 @@ class _Cutter:
             op, attrs = raw._Resource, {"target": handles[operation._outputs[0]]._array.item()}
         node = self._made[operation] = Node(op, inputs, attrs, operation.name, controls)
         self._nodes.append(node)
+        guards, guarded = guard_of(node, gradient_label(operation.type, operation._stored))
+        self._nodes += guards
+        self._guarded |= guarded
         for tensor, value in zip(operation._outputs, node.outputs, strict=True):
             if tensor._is_reference:
                 value.shape = ()

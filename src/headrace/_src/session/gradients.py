@@ -11,6 +11,7 @@ from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.ir import MERGES, Value, is_stateful
 from headrace._src.graph.order import reachable
+from headrace._src.graph.overridden import gradient_label
 from headrace._src.graph.tracing import SymbolicTensor, Trace, is_differentiable
 from headrace._src.session.cutting import needed
 from headrace._src.session.frames import Retrace, raise_frames
@@ -71,10 +72,12 @@ def _record(tape: Tape, operation: Operation) -> None:
         return
     if op is None:
         raise LookupError(f"no gradient is defined for {operation.name!r}, a {operation.type}")
-    own = operation._stored.get("_gradient_op_type")
+    own = gradient_label(operation.type, operation._stored)
     if (linked := operation.graph._library.gradients.get(operation.type)) is not None:
         tape.record(inputs, outputs, _through_function(operation, linked))
-    elif own is not None and own.s.startswith(b"CustomGradient"):
+    elif own == "Identity" and len(inputs) == len(outputs) == 1:
+        tape.record(inputs, outputs, lambda gradients, needed: gradients)
+    elif own is not None:
         lack = f"{operation.name!r} had a gradient of its own, which a GraphDef does not hold"
         tape.record(inputs, outputs, refusing(lack))
     elif op.gradient_rules == []:

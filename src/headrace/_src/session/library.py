@@ -32,9 +32,15 @@ def edge_name(tensor: GraphTensor) -> str:
     return tensor.name if tensor.value_index else tensor.op.name
 
 
+def _reader(functions: Iterable[Any]) -> Library:
+    library = Library(functions, GRAPH_VERSION)
+    library.guards_gradients = True
+    return library
+
+
 class GraphLibrary:
     def __init__(self) -> None:
-        self.reader = Library((), GRAPH_VERSION)
+        self.reader = _reader(())
         self.gradients: dict[str, str] = {}
         self.writer = LibraryWriter()
         self._written = 0  # How many of the writer's functions the reader has.
@@ -55,7 +61,7 @@ class GraphLibrary:
                     raise invalid(f"the function {name} already has the gradient {known}")
             yield
         except BaseException:
-            self.reader = Library(before[0].values(), GRAPH_VERSION)
+            self.reader = _reader(before[0].values())
             self.gradients = before[1]
             raise
 

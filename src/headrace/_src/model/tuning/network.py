@@ -3,19 +3,34 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from headrace._src.base.dtypes import variant
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.context import Context, Resources
+from headrace._src.core.gradient_rule import GRADIENT_ATTR
 from headrace._src.core.registry import raw
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function, Node, has_dead_values
 from headrace._src.model.tuning.origins import Origins
 from headrace._src.model.tuning.roles import Role, Roles
 from headrace._src.passes import inlining
-from headrace._src.passes.rewriter import rewrite
+from headrace._src.passes.rewriter import Rewriter, joined, rewrite
 from headrace._src.passes.structure import structured
 from headrace._src.passes.surgery import cut_out, make_node
 from headrace._src.passes.variables import freezing_rules, variable_behind
 from headrace._src.state.variable import Variable
+
+
+def _drop_if_no_gradient(rewriter: Rewriter, node: Node) -> Any:
+    dtype = node.inputs[0].dtype
+    return None if dtype.is_floating or dtype.is_complex or dtype is variant else node.inputs
+
+
+# A program that only runs can lose these nodes. One that is trained or written out cannot.
+_INLINING = inlining.RULES | {
+    "StopGradient": [_drop_if_no_gradient],
+    "PreventGradient": [_drop_if_no_gradient],
+    "IdentityN": [lambda _, node: None if GRADIENT_ATTR in node.attrs else node.inputs],
+}
 
 
 class Network(NamedTuple):
@@ -73,7 +88,8 @@ def frozen(network: Network) -> Network:
     if changing := [state.name for state in network.variables if state in network.written]:
         raise unimplemented(f"the model changes {changing[0]!r} as it runs, so it cannot be frozen")
     shapes = {state: state.read().shape for state in network.variables}
-    function = rewrite(network.function, freezing_rules(shapes, Resources()))
+    # The inlining rules take the others into branches and loops.
+    function = rewrite(network.function, joined(freezing_rules(shapes, Resources()), _INLINING))
     if _states(function := _inlined(function)):
         raise unimplemented("the model hands a variable around, so it cannot be frozen")
     return Network(function, {}, network.written)
@@ -99,7 +115,7 @@ def _target_of(node: Node, resources: Resources) -> Any:
 
 def _inlined(function: Function) -> Function:
     # Only with its calls inlined does a loop show what it passes through.
-    return rewrite(rewrite(function, inlining.RULES), inlining.RULES)
+    return rewrite(rewrite(function, _INLINING), _INLINING)
 
 
 def _changed(function: Function, change: Callable[[Node], list[Node]]) -> Function:

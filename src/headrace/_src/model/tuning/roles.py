@@ -10,7 +10,7 @@ from headrace._src.graph.ir import Function, Node, Value, is_weight
 
 _REARRANGING = re.compile(
     r"Reshape|Transpose|Cast|ExpandDims|Squeeze|(Strided)?Slice|SplitV?|Unpack|Tile|BroadcastTo"
-    r"|Neg|ReverseV2|ConcatV2|Pack|ReadVariableOp|EnsureShape"
+    r"|Neg|ReverseV2|ConcatV2|Pack|ReadVariableOp|EnsureShape|PreventGradient"
 )
 _PRODUCTS = re.compile(
     r".*(MatMul|Conv[23]D|Conv2dNative|Einsum|LSTM|GRU|CudnnRNN).*|Conv|BiasAdd.*"
@@ -58,7 +58,9 @@ class Roles:
             seen.add(value)
             for node, position in self._uses[value]:
                 is_rounding = node.op.name.startswith("FakeQuant") and position == 0
-                if is_rounding or _REARRANGING.fullmatch(node.op.name):
+                if node.op.name == "IdentityN":
+                    pending.append(node.outputs[position])
+                elif is_rounding or _REARRANGING.fullmatch(node.op.name):
                     pending += node.outputs
                 elif "cond" in node.attrs and _is_carried(node.attrs["body"], position):
                     continue  # It is only where a loop's state starts.

@@ -18,13 +18,11 @@ from headrace._src.core.static import Like, filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.importer import source_name, tensor_key
 from headrace._src.graph.ir import Function, Node
+from headrace._src.graph.overridden import gradient_label
 from headrace._src.graph.tracing import Trace
 from headrace._src.saved.reviving.owner import Owner
 from headrace._src.saved.reviving.retracing import Retracer
 from headrace._src.structures.layout import join, split
-
-_OVERRIDE = "_gradient_op_type"
-_AUTOMATIC = ("PartitionedCall", "StatefulPartitionedCall")  # What TensorFlow puts on every call.
 
 
 class Captured(NamedTuple):
@@ -80,9 +78,7 @@ def _labels(node_defs: Any, prefix: str) -> dict[str, str]:
     return {
         prefix + each.name: label
         for each in node_defs
-        if _OVERRIDE in each.attr
-        if (label := each.attr[_OVERRIDE].s.decode(errors="replace")) not in ("", each.op)
-        if not label.startswith(_AUTOMATIC)
+        if (label := gradient_label(each.op, each.attr))
     }
 
 
