@@ -14,6 +14,7 @@ from headrace._src.core.arrays import to_array
 from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.spec import describe
 from headrace._src.core.tensor import Tensor
+from headrace._src.graph.tracing import SymbolicTensor
 from headrace._src.session.operation import GraphTensor, Operation
 from headrace._src.structures.sparse import SparseTensor
 
@@ -41,6 +42,11 @@ class Fetches:
         parts = list(map(self._visit, members))
         return lambda found: make([part(found) for part in parts])
 
+    def _parts(self, tensors: Any, make: Callable[[list[Any]], Any]) -> Rebuild:
+        """A part that was known in advance, such as a shape, may be no node of the graph."""
+        parts = [self._visit(x) if isinstance(x, SymbolicTensor) else _known(x) for x in tensors]
+        return lambda found: make([part(found) for part in parts])
+
     def _visit(self, item: Any) -> Rebuild:
         kind: Any = type(item)
         if isinstance(item, list | tuple):
@@ -52,10 +58,10 @@ class Fetches:
             return self._each(item.values(), lambda x: kind(*head, zip(keys, x, strict=True)))
         if isinstance(item, SparseTensor):
             parts = item.indices, item.values, item.dense_shape
-            return self._each(parts, SparseTensorValue._make)
+            return self._parts(parts, SparseTensorValue._make)
         if isinstance(item, IndexedSlices):
             held = [x for x in (item.values, item.indices, item.dense_shape) if x is not None]
-            return self._each(held, lambda x: IndexedSlicesValue(*[*x, None][:3]))
+            return self._parts(held, lambda x: IndexedSlicesValue(*[*x, None][:3]))
         if dataclasses.is_dataclass(item):
             return self._each(
                 [getattr(item, x.name) for x in dataclasses.fields(item)], lambda x: kind(*x)
@@ -68,6 +74,10 @@ class Fetches:
         if isinstance(element, Operation):
             return lambda found: None
         return lambda found: _result(found[element])
+
+
+def _known(tensor: Tensor) -> Rebuild:
+    return lambda found: _result(tensor._array)
 
 
 def _result(array: Array) -> Any:
@@ -111,6 +121,15 @@ def fed_arrays(graph: Any, feed_dict: Any) -> dict[GraphTensor, Array]:
 
 
 def fed_array(tensor: GraphTensor, value: Any) -> Array:
+    array = fitted_array(tensor, value)
+    known: Any = tensor.value.constant
+    if not tensor.graph.is_feedable(tensor) and not np.array_equal(array, known):
+        raise ValueError(f"{tensor.name!r} cannot be fed: the graph was built on its known value")
+    return array
+
+
+def fitted_array(tensor: GraphTensor, value: Any) -> Array:
+    """The value with the tensor's dtype, if it has that one's shape."""
     if isinstance(value, Tensor):
         raise TypeError(
             f"the value for {tensor.name!r} must be a Python or NumPy one, not a tensor"
@@ -127,7 +146,4 @@ def fed_array(tensor: GraphTensor, value: Any) -> Array:
             f"{tensor.name!r} has the shape {describe(tensor._dims)}, so it cannot be fed a value "
             f"of shape {describe(array.shape)}"
         )
-    known: Any = tensor.value.constant
-    if not tensor.graph.is_feedable(tensor) and not np.array_equal(array, known):
-        raise ValueError(f"{tensor.name!r} cannot be fed: the graph was built on its known value")
     return array

@@ -54,6 +54,11 @@ class Graph(Collections, Contexts, Trace):
         self._edits = 0  # Counts the changes to nodes that were there already.
         self._lock = threading.RLock()
 
+    def __dir__(self) -> list[str]:
+        """Without the members that it has as a trace, which are not for users."""
+        hidden = {*dir(Trace("graph")), "last_operation"}
+        return [name for name in super().__dir__() if name[0] == "_" or name not in hidden]
+
     @property
     def version(self) -> int:
         """A number that grows with each new operation."""

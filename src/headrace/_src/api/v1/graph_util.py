@@ -139,7 +139,8 @@ class _Freezer:
         while found := [x for x in pending if any(_key(edge) in frozen for edge in x.input)]:
             # A user is changed once, so those that only pass a handle on go first.
             node = next((x for x in found if x.op in _PASSING), found[0])
-            batch = [node] if node.op in _PASSING or any(x.op in _CALLS for x in found) else found
+            hands_on = any(x.op in (*_PASSING, *_CALLS, "IdentityN") for x in found)
+            batch = [node] if hands_on else found
             for each in batch:
                 kinds = {i: frozen[_key(x)] for i, x in enumerate(each.input) if _key(x) in frozen}
                 self._change_user(each, kinds, frozen, nodes, is_function)
@@ -165,6 +166,9 @@ class _Freezer:
                     callee.name = self._function(callee.name, kinds)
         elif node.op in _PASSING:
             node.attr["T"].type = frozen[node.name, 0] = frozen[node.name, 1] = kinds[0]
+        elif node.op == "IdentityN":
+            for position, kind in kinds.items():
+                node.attr["T"].list.type[position] = frozen[node.name, position] = kind
         elif node.op == "ReadVariableOp":
             _become(node, "Identity", T=kinds[0])
         elif node.op == "VariableShape":

@@ -211,7 +211,13 @@ class Saver:
             warnings.warn(f"{path} was not written: {error.message}", stacklevel=3)
 
     def _record(self, prefix: str, state_name: str, suffix: str) -> None:
-        kept = {path: when for path, when in self._kept.items() if path != prefix}
+        # An older entry may spell this prefix another way, and dropping it would delete this save.
+        real = os.path.realpath(files.local_path(prefix))
+        kept = {
+            path: when
+            for path, when in self._kept.items()
+            if os.path.realpath(files.local_path(path)) != real
+        }
         kept[prefix] = time.time()
         if not (limit := self.saver_def.max_to_keep):
             kept = {prefix: kept[prefix]}

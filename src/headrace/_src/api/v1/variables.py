@@ -19,6 +19,7 @@ from headrace._src.formats import messages
 from headrace._src.graph.encoding import encode
 from headrace._src.graph.tracing import SymbolicTensor
 from headrace._src.session.defaults import current_graph, session_for
+from headrace._src.session.fetching import fitted_array
 from headrace._src.session.graph import get_default_graph
 from headrace._src.state.variable import Variable, VariableAggregation, VariableSynchronization
 
@@ -284,9 +285,10 @@ class GraphVariable(Variable):
 
     def load(self, value: Any, session: Any = None) -> None:
         """Give it a value in a session, without adding to the graph."""
-
-        first = self._initializer.inputs[1]
-        session_for(self._graph, session).run(self._initializer, {first: value})
+        session, first = session_for(self._graph, session), self._initializer.inputs[1]
+        session._check_usable()
+        # Other nodes may be built on the initial value, but only the assignment runs.
+        session._run({first: fitted_array(first, value)}, (), (self._initializer,))
 
     def set_shape(self, shape: Any) -> None:
         """Add to what is known of its shape."""
