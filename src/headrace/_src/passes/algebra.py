@@ -14,6 +14,7 @@ MERGING: dict[str, list[Rule]] = {}
 FOLDING: dict[str, list[Rule]] = {}
 
 _FILTERED = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BatchMatMulV2")
+_LARGEST_SCALE = 1e6  # One that masks, such as -1e9 or infinity, would swamp the terms of a sum.
 
 
 def is_sized(node: Node) -> bool:
@@ -149,7 +150,8 @@ def fold_scale(rewriter: Rewriter, node: Node) -> Any:
     """Batch normalisation scales each channel, which its filter can do once and for all."""
     for source, scale in (node.inputs, node.inputs[::-1]):
         if source.dtype.is_floating and _per_channel(scale, source):
-            return _scaled(rewriter, source, scale)
+            is_huge = scale.constant is not None and (abs(scale.constant) > _LARGEST_SCALE).any()
+            return None if is_huge else _scaled(rewriter, source, scale)
     return None
 
 

@@ -248,20 +248,25 @@ class _Loop(_Walk):
                 return int(answers.argmin())
         raise NoPlan
 
+    def _reaches(self, items: _Items) -> bool:
+        """Whether the list was made just outside this loop, and not outside an enclosing one."""
+        is_further = isinstance(self.outer, _Loop) and items in self.outer.inputs
+        return items in self.inputs and not is_further
+
     def _indices(self, index: Value) -> Array:
         if (indices := over_rounds(index, self.round.known, self.count)) is None:
             raise NoPlan
         return indices
 
     def item(self, items: _Items, index: Value, dtype: DType) -> Value:
-        _require(items in self.inputs)
+        _require(self._reaches(items))
         indices = self._indices(index)
         with handled_by(self.outer.rewriter):
             whole = taken(items.read(indices, dtype), indices)
         return self.round.slice_of(whole)
 
     def write(self, items: _Items, index: Value, item: Value) -> Any:
-        _require(items in self.inputs and items.tensor is None and item.size)
+        _require(self._reaches(items) and items.tensor is None and item.size)
         written = _Written(items, self._indices(index), item)
         # Two variables may start as one empty list, but an array is written once.
         _require(not items.is_array or self.written.setdefault(items, written) is written)
