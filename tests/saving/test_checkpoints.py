@@ -267,3 +267,16 @@ def test_a_loaded_model_may_not_save(tmp_path):
     with pytest.raises(hr.errors.PermissionDeniedError):
         hr.load(tmp_path)(str(tmp_path / "written"))
     assert not list(tmp_path.glob("written*"))
+
+
+def test_a_variable_in_the_place_of_two_takes_the_first(tmp_path):
+    stored = hr.train.Checkpoint(a=hr.Variable(1.0), b=[hr.Variable(2.0)]).write(tmp_path / "c")
+    for library in (tf, hr):
+        shared = library.Variable(0.0)
+        library.train.Checkpoint(a=shared, b=[shared]).read(stored).expect_partial()
+        assert shared.numpy() == 1
+
+
+def test_a_write_that_no_session_would_run_is_refused(tmp_path):
+    with hr.Graph().as_default(), pytest.raises(hr.errors.UnimplementedError, match="Saver"):
+        hr.train.Checkpoint(v=hr.Variable(1.0)).write(tmp_path / "c")

@@ -85,7 +85,10 @@ class Checkpoint(AutoTrackable):
 
     def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
         """Write a checkpoint with exactly this prefix, and give that back. It can be traced."""
-        if current_trace():
+        if trace := current_trace():
+            if trace.is_graph and not getattr(trace, "building_function", False):
+                # A caller expects the files now, and would never run the node.
+                raise unimplemented("a Checkpoint cannot be written in a Graph; use a Saver")
             prefix = os.fspath(file_prefix) if isinstance(file_prefix, os.PathLike) else file_prefix
             tensors = self._graph().checkpoint()
             raw.SaveV2(prefix, list(tensors), [""] * len(tensors), list(tensors.values()))

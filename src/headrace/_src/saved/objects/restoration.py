@@ -143,6 +143,8 @@ class Restoration:
                         f"cannot take the checkpoint's {key!r}, {dtype.name} of shape {shape}"
                     )
         for owner, keys in pairs:
+            if id(owner) in self.restored:  # It stands for two stored objects, and the first wins.
+                continue
             read = self.checkpoint.read
             owner._restore_tensors(
                 {name: Tensor(read(key), entries[key].dtype) for name, key in keys.items()}
