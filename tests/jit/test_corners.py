@@ -5,7 +5,7 @@ import pytest
 
 import headrace as tf
 from headrace._src.core.registry import raw
-from tests.jit.harness import assert_close, check, every_path, native_runs, normal
+from tests.jit.harness import assert_close, check, every_path, native_runs, normal, run, traced
 
 
 @pytest.mark.parametrize("scale", [np.inf, -3e38, [1, np.inf, 1, -np.inf, 1]])
@@ -51,3 +51,9 @@ def test_an_inner_loop_reads_a_list_from_outside_both(monkeypatch):
         want = want * np.float32(0.5) + row
     with native_runs():
         assert_close([tf.function(twice_over)(x).numpy()], [want])
+
+
+def test_one_long_row_keeps_its_later_terms():
+    row, columns = np.ones((1, 500_000), np.float32), np.full((500_000, 2), 0.1, np.float32)
+    (got,) = run(traced(raw.MatMul, row, columns), [row, columns], "always")
+    np.testing.assert_allclose(got, [[50_000, 50_000]], 2e-4)

@@ -24,6 +24,7 @@ _BRIEF_INNER, _BRIEF_COST, _BRIEF_BYTES = 48, 16, 640 * 1024
 _BATCH_COST = 2000  # Enough to outweigh the cost of starting a task.
 _BLOCK_BYTES = 24 * 1024  # Of `right`, to stay in the first-level cache.
 _CACHED_BYTES = 208 * 1024  # Of `left` in one task, to stay in the second-level cache.
+_LONGEST_SUM = 8192  # One row needs no blocks for the cache, but a total would lose later terms.
 
 
 class Sizes(NamedTuple):
@@ -164,7 +165,7 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
         steps,
         arguments,
         groups[2],
-        inner if height == 1 else _BLOCK_BYTES // (4 * width),
+        _LONGEST_SUM if height == 1 else _BLOCK_BYTES // (4 * width),
     )
 
     operands, destination = [], fused.views[-1]
