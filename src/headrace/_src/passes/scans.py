@@ -140,7 +140,7 @@ class _Walk:
                 self.rewriter.name = node.name
                 inputs = [values[value] for value in node.inputs]
                 if node.op.name in WHILE:
-                    results = _Loop(self, node, inputs).results()
+                    results: Sequence[Any] = _Loop(self, node, inputs).results()
                 elif node.op.name in LIST_OPS:
                     results = self._list_op(node.op.name, inputs, node.attrs)
                 else:
@@ -278,7 +278,8 @@ class _Loop(_Walk):
 
     def results(self) -> list[Any]:
         inner, inputs = self.round, self.inputs
-        arguments, carried = [], []
+        arguments: list[Any] = []
+        carried = []
         for position, value in enumerate(inputs):
             if position in self.steps:
                 arguments.append(inner.counter(self._counted(position, self.count), value.dtype))
