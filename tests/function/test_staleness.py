@@ -82,3 +82,21 @@ def test_an_argument_that_has_changed_is_traced_again():
 def test_branching_on_a_traced_tensor_raises_the_public_class():
     with pytest.raises(headrace.errors.OperatorNotAllowedInGraphError):
         headrace.function(lambda x: 1 if x > 0 else 2, autograph=False)(headrace.constant(1))
+
+
+def test_a_named_spec_names_the_input_of_a_function_that_was_called_before():
+    traced = headrace.function(lambda x: x + 1)
+    traced(headrace.ones([]))
+    concrete = traced.get_concrete_function(headrace.TensorSpec([], name="image"))
+    assert concrete.structured_input_signature[0][0].name == "image"
+    assert traced.get_concrete_function(headrace.TensorSpec([], name="image")) is concrete
+
+
+def test_a_traced_function_sees_a_restore_that_was_deferred(tmp_path):
+    path = headrace.train.Checkpoint(items=[headrace.Variable(4.0)]).write(str(tmp_path / "saved"))
+    variable, checkpoint = headrace.Variable(0.0), headrace.train.Checkpoint(items=[])
+    read = headrace.function(lambda: variable + 0)
+    assert float(read()) == 0
+    checkpoint.read(path)
+    checkpoint.items.append(variable)
+    assert float(read()) == 4

@@ -12,6 +12,7 @@ from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
+from headrace._src.core.trackable import deferred
 from headrace._src.function import engines
 from headrace._src.function.arguments import CallType, conformed, type_of
 from headrace._src.graph.tracing import Trace
@@ -97,6 +98,8 @@ class ConcreteFunction:
 
     def _run(self, tensors: Sequence[Tensor]) -> Any:
         results: Any
+        if deferred.on_use:
+            deferred.on_use()
         if (handler := current.handler) is None:
             arrays = self._executable(*[x._array for x in (*tensors, *self._captures)])
             results = list(map(Tensor, arrays, self._dtypes))

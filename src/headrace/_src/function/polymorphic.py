@@ -102,6 +102,10 @@ class PolymorphicFunction:
         if (concrete := self._traces.get(call_type)) is None:
             with self._lock:
                 concrete = self._found_or_traced(call_type, leaves, is_exact)
+        if is_exact and not _has_names(concrete, leaves):  # They become a signature's keys.
+            with self._lock:
+                concrete = self._trace(concrete._type, leaves, self._refuse)
+                self._traces = self._traces | {concrete._type: concrete}
         return concrete, leaves
 
     def _found_or_traced(
@@ -166,6 +170,13 @@ class PolymorphicFunction:
             self._methods[id(instance)] = method
             weakref.finalize(instance, self._methods.pop, id(instance), None)
         return _Method(method, instance)
+
+
+def _has_names(concrete: ConcreteFunction, leaves: Sequence[Any]) -> bool:
+    """Whether the trace's inputs have the names that the specs among the leaves give."""
+    given = (leaf for leaf in leaves if isinstance(leaf, Tensor | TensorSpec))
+    pairs = zip(given, concrete._specs, strict=True)
+    return all(x.name in (None, spec.name) for x, spec in pairs if isinstance(x, TensorSpec))
 
 
 class _Method:
