@@ -46,3 +46,6 @@ CASES = [
     SelectRejects(rand(2), rand(), rand(), match="condition"),
     SelectRejects(True, rand(2), rand(1), match="choices"),
 ]
+
+_PADDED = np.array([b"", b"ab", bytes([97, 98]), b"a"] * 90, object).reshape(3, 120).T
+CASES += [Case(name, _PADDED, text) for name in ("Equal", "NotEqual") for text in ("", "ab")]

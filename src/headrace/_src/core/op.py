@@ -190,13 +190,23 @@ class Op:
 
             return run_plain
         widens = any(narrow)
+        places = nest(self.signature.inputs, attrs, range(len(narrow)))
+        # Worked out once: in a graph of small ops, this wrapper costs as much as the kernels.
+        cuts = [x if type(x) is int else slice(x[0], x[-1] + 1) if x else slice(0) for x in places]
+        has_list_input, has_one_output = self.has_list_input, self.has_one_output
 
         def run(*arrays: Array, **context: Context) -> list[Array]:
             if widens:
                 pairs = zip(arrays, narrow, strict=True)
                 arrays = tuple(x.astype(np.float32) if is_narrow else x for x, is_narrow in pairs)
-            results = flatten(outputs, kernel(*self._nested(arrays, attrs), **context))
-            return [_as_array(*pair) for pair in zip(results, held, strict=True)]
+            nested = map(list(arrays).__getitem__, cuts) if has_list_input else arrays
+            result = kernel(*nested, **context)
+            if has_one_output:
+                return [_as_array(result, held[0])]
+            results = flatten(outputs, result)
+            if len(results) != len(held):
+                raise ValueError(f"the op must give {len(held)} results, got {len(results)}")
+            return list(map(_as_array, results, held))
 
         return run
 
@@ -293,7 +303,7 @@ def _natural_dtype(value: Any) -> DType:
 
 def _as_array(result: Any, held: np.dtype[Any]) -> Array:
     if isinstance(result, np.ndarray):
-        return result.astype(held, copy=False)
+        return result if result.dtype is held else result.astype(held, copy=False)
     return box(result) if held.kind == "O" else np.asarray(result).astype(held, copy=False)
 
 

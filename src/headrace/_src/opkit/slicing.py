@@ -1,5 +1,6 @@
 """What a strided slice's vectors and masks select: in arrays, in shapes and in expansions."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -59,7 +60,13 @@ def _entries(
 
 def numpy_index(begin: Array, end: Array, strides: Array, masks: Sequence[int]) -> tuple[Any, ...]:
     """The basic index for a slice that `sliced_shape` has passed; `masks` is ordered as Masks."""
-    return tuple(_entries(begin.tolist(), end.tolist(), strides.tolist(), masks))
+    bounds = tuple(begin.tolist()), tuple(end.tolist()), tuple(strides.tolist())
+    return _remembered_index(*bounds, tuple(masks))
+
+
+@functools.lru_cache(1024)
+def _remembered_index(*arguments: Any) -> tuple[Any, ...]:
+    return tuple(_entries(*arguments))
 
 
 def spelled_out(

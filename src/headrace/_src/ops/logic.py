@@ -12,6 +12,7 @@ from headrace._src.opkit.gradients import filled_like, no_gradients, unbroadcast
 from headrace._src.opkit.shapes import broadcast, merge, merge_shapes, same_as_first
 from headrace._src.opkit.types import ANY, FLOATS, NUMBERS, QUANTIZED, REALS
 
+_MANY_STRINGS = 256
 _COMPARISON = "x: T, y: T -> z: bool"
 binary("Less", np.less, REALS, signature=_COMPARISON)
 binary("LessEqual", np.less_equal, REALS, signature=_COMPARISON)
@@ -40,12 +41,24 @@ def _equality_shape(x: Spec, y: Spec, *, incompatible_shape_error: bool) -> Shap
     return broadcast(x.shape, y.shape) if x.is_static and y.is_static else None
 
 
+def _compare_strings(compare: Callable[..., Any], strings: Array, one: Array) -> Array:
+    """Padding is one object many times over, so only the other objects are looked into."""
+    flat = np.ascontiguousarray(strings).reshape(-1)
+    addresses = np.frombuffer(flat.data, np.intp)
+    result = np.full(flat.size, compare(one, one))
+    others = np.flatnonzero(addresses != id(one.item()))
+    result[others] = compare(flat[others], one)
+    return result.reshape(strings.shape)
+
+
 def _equality(name: str, compare: Callable[..., Any], if_incompatible: bool) -> None:
     def kernel(x: Array, y: Array, *, incompatible_shape_error: bool = True) -> Any:
         if not (incompatible_shape_error or _broadcasts(x.shape, y.shape)):
             return if_incompatible
         if x.dtype.names:
             return compare(x[x.dtype.names[0]], y[x.dtype.names[0]])
+        if x.dtype.hasobject and y.ndim == 0 and x.size > _MANY_STRINGS:
+            return _compare_strings(compare, x, y)
         return compare(x, y)
 
     def expand(x: Any, y: Any, *, incompatible_shape_error: bool) -> Any:
