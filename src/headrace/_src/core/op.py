@@ -192,7 +192,9 @@ class Op:
         widens = any(narrow)
         places = nest(self.signature.inputs, attrs, range(len(narrow)))
         # Worked out once: in a graph of small ops, this wrapper costs as much as the kernels.
-        cuts = [x if type(x) is int else slice(x[0], x[-1] + 1) if x else slice(0) for x in places]
+        cuts: list[Any] = [
+            x if type(x) is int else slice(x[0], x[-1] + 1) if x else slice(0) for x in places
+        ]
         has_list_input, has_one_output = self.has_list_input, self.has_one_output
 
         def run(*arrays: Array, **context: Context) -> list[Array]:

@@ -37,7 +37,8 @@ def is_enclosure(node: Node) -> bool:
 
 def bounds(enclosure: Node) -> list[Value]:
     """The integer inputs that a loop's test reads, such as the longest of some sequences."""
-    inner, tested = enclosure.attrs["f"], set()
+    inner = enclosure.attrs["f"]
+    tested: set[Value] = set()
     for node in inner.nodes:
         if node.op.name in WHILE:
             read = {value for each in node.attrs["cond"].nodes for value in each.inputs}

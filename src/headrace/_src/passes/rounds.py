@@ -151,7 +151,7 @@ def hoist_product(inner: Any, node: Node) -> Any:
         with handled_by(inner.outer):
             return inner.slice_of(raw.BatchMatMulV2(inner.outside(left), inner.outside(right)))
     # A TF1 cell joins its input and its state, and multiplies them by one matrix.
-    if left.op != "ConcatV2" or ints(left.inputs[-1]) not in ((-1,), (left.rank - 1,)):
+    if left.op != "ConcatV2" or ints(left.inputs[-1]) not in ((-1,), (len(left.static) - 1,)):
         return None
     parts = [part for part in left.inputs[:-1] if part.size]
     if not any(part in inner.slices for part in parts):
