@@ -45,9 +45,17 @@ bench: .venv-bench/installed $(MODEL_NAMES:%=$(MODELS)/%/case.json)
 $(MODELS)/%/case.json: benchmarks/make_models.py | .venv-bench/installed
 	$(BENCH)/python benchmarks/make_models.py $(MODELS) $*
 
-.venv-develop/installed: EXTRAS := [test,lint]
+# uv installs this one in a fraction of pip's time. tf-keras is the oracle for TF1's layers; it asks
+# for the `tensorflow` distribution, which would overwrite `tensorflow-cpu`.
+.venv-develop/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(DEVELOP)/python -m pip install --quiet --disable-pip-version-check uv
+	$(DEVELOP)/uv pip install --quiet --python $(DEVELOP)/python --editable ".[test,lint]"
+	$(DEVELOP)/uv pip install --quiet --python $(DEVELOP)/python --no-deps "tf-keras==2.22.*"
+	touch $@
+
 .venv-bench/installed: EXTRAS := [bench]
-.venv/installed .venv-develop/installed .venv-bench/installed: pyproject.toml
+.venv/installed .venv-bench/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
 	touch $@
