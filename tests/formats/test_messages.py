@@ -37,7 +37,7 @@ def assert_same(ours, theirs):
         assert_same(ours.nested_types_by_name[nested.name], nested)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [*FILES, "summary"])
 def test_every_field_is_as_in_tensorflow(name):
     for module in ("protobuf.tensor_bundle_pb2", "util.saved_tensor_slice_pb2"):
         importlib.import_module(f"tensorflow.core.{module}")

@@ -3,12 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-
-def escaped(text: str) -> str:
-    """`text` on one line, with Python's escapes for the characters that do not print."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+from headrace._src.base.escaping import escaped as escaped
 
 
 def say(line: str = "") -> None:

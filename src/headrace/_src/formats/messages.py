@@ -8,7 +8,9 @@ import threading
 from typing import Any
 
 # A message is looked for in this order, so that a frozen graph builds only the first two files.
+_FILES: tuple[str, ...]
 _FILES = ("tensor", "graph", "checkpoint", "objects", "model", "example", "serving", "session")
+_FILES += ("summary",)
 
 _lock = threading.Lock()
 _pool: Any = None
