@@ -5,14 +5,19 @@ counters are worked out from those when someone reads them.
 """
 
 import collections
+import functools
 import itertools
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from headrace._src.base.histograms import ExponentialBuckets
 from headrace._src.base.monitoring import Counter, Key, Sampler
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _SECONDS = ExponentialBuckets(1e-6, 2, 28)  # Up to 134 s.
 _FEWEST_TO_SWEEP = 256
@@ -72,6 +77,24 @@ def _adder(sampler: Sampler, *labels: str) -> Callable[[float], None]:
     return sampler._values[sampler._opened(labels)].add
 
 
+def _timing(
+    add: Callable[[float], None],
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """A decorator that adds the time of each call that succeeds."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @functools.wraps(function)
+        def timed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            start = time.perf_counter()
+            result = function(*args, **kwargs)
+            add(time.perf_counter() - start)
+            return result
+
+        return timed
+
+    return decorate
+
+
 _load_seconds = Sampler("/headrace/load_seconds", _SECONDS, "The time to load a model.")
 _loads = _CountOf("/headrace/loads", "Models loaded.", _load_seconds)
 _call_seconds = Sampler("/headrace/call_seconds", _SECONDS, "The time of a call.", "kind")
@@ -84,11 +107,12 @@ _kernel_cache = Counter(
 )
 
 # Each of these takes seconds.
-loaded = _adder(_load_seconds)
 model_called = _adder(_call_seconds, "model")
 function_called = _adder(_call_seconds, "function")
 session_called = _adder(_call_seconds, "session")
-compiled = _adder(_compile_seconds)
+
+counted_as_load = _timing(_adder(_load_seconds))
+counted_as_compiling = _timing(_adder(_compile_seconds))
 
 traces = Counter("/headrace/traces", "Traces of Python functions.").get_cell()
 cache_hits = _kernel_cache.get_cell("hit")

@@ -3,10 +3,12 @@
 import functools
 import importlib
 import inspect
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.splitting import call, set_apart
+from headrace._src.base import runtime_metrics
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current
@@ -43,6 +45,7 @@ class ConcreteFunction:
         on_new_variable: Callable[[Any], None],
     ) -> None:
         self._signature, self._type = signature, call_type
+        runtime_metrics.traces.increase_by(1)
         trace = Trace(name)
         trace.on_new_variable = on_new_variable
         inputs, specs = [], []
@@ -100,6 +103,7 @@ class ConcreteFunction:
         results: Any
         if deferred.on_use:
             deferred.on_use()
+        start = time.perf_counter()
         if (handler := current.handler) is None:
             arrays = self._executable(*[x._array for x in (*tensors, *self._captures)])
             results = list(map(Tensor, arrays, self._dtypes))
@@ -111,6 +115,8 @@ class ConcreteFunction:
                 results = set_apart(results)
             if self._layout is None and not results and handler.trace and handler.trace.is_graph:
                 return handler.trace.last_operation()  # So that a run can ask for its effects.
+        if handler is None or not handler.trace:
+            runtime_metrics.function_called(time.perf_counter() - start)
         return results[0] if self._layout is None and results else self._structured(results)
 
     def _structured(self, results: Sequence[Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import llvmlite.binding as llvm
 
+from headrace._src.base import runtime_metrics
 from headrace._src.jit import cache
 from headrace._src.jit.assembly import ENTRY, Code
 from headrace._src.jit.target import Target
@@ -76,6 +77,9 @@ def load(text: str, target: Target) -> int:
             if (content := cache.read(key)) is None:
                 content = object_code(text.replace(ENTRY, name), target)
                 cache.write(key, content)
+                runtime_metrics.cache_misses.increase_by(1)
+            else:
+                runtime_metrics.cache_hits.increase_by(1)
             _engine().add_object_file(llvm.ObjectFileRef.from_data(content))
             _engine().finalize_object()
             _LOADED[key] = _engine().get_function_address(name)

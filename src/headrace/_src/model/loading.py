@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, runtime_metrics
 from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Resources, box
@@ -24,6 +24,7 @@ from headrace._src.saved.restoring import refuse_unset, restore
 from headrace._src.saved.stored import StoredModel
 
 
+@runtime_metrics.counted_as_load
 def load(
     path: str | os.PathLike[str],
     inputs: str | Iterable[str] | None = None,

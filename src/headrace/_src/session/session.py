@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+from headrace._src.base import runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core.cancellation import CancellationManager
@@ -211,7 +212,7 @@ class Session:
     ) -> list[Array]:
         if not fetches and not targets:
             return []
-        timeout_ms = timeout_ms or self._timeout_ms
+        start, timeout_ms = time.perf_counter(), timeout_ms or self._timeout_ms
         graph, key = self._graph, (tuple(feeds), fetches, targets, done)
         with handled_by(None), self._closing:
             if self._edits != graph._edits or self._placed != graph.version:
@@ -219,7 +220,9 @@ class Session:
             program, keeps_feeds = self._programs.get(key) or self._compile(key)
             arrays = [x.copy() for x in feeds.values()] if keeps_feeds else list(feeds.values())
             deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms > 0 else None
-            return program(Context(self._resources, deadline), arrays)
+            results = program(Context(self._resources, deadline), arrays)
+        runtime_metrics.session_called(time.perf_counter() - start)
+        return results
 
     def _catch_up(self) -> None:
         """New nodes leave the programs as they are. Changed ones do not."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from headrace._src.base import runtime_metrics
 from headrace._src.base.errors import DataLossError, InvalidArgumentError, invalid, unimplemented
 from headrace._src.core.handlers import handled_by
 from headrace._src.fs import files
@@ -56,6 +57,7 @@ def contains_saved_model(export_dir: Any) -> bool:
     return _graph_file(export_dir) is not None
 
 
+@runtime_metrics.counted_as_load
 def load(
     export_dir: Any,
     tags: str | Iterable[str] | None = None,
