@@ -8,7 +8,7 @@ from headrace._src.jit import native, threads
 from headrace._src.jit.assembly import Code
 from headrace._src.jit.kernels.expression import Expression, Instruction, Operand
 from headrace._src.jit.kernels.transpose import TransposeKernel
-from headrace._src.jit.kernels.winograd import InputKernel, OutputKernel
+from headrace._src.jit.kernels.winograd import WinogradInputKernel, WinogradOutputKernel
 from headrace._src.jit.target import Target
 from tests.jit import harness
 from tests.jit.random_graphs import IMAGE_MOVES, TENSOR_MOVES, RandomGraph
@@ -43,7 +43,13 @@ def test_kernels_compile(seed):
 
 
 @pytest.mark.parametrize(
-    "kernel", [TransposeKernel(), InputKernel(2), InputKernel(4), OutputKernel(4, False, STORED)]
+    "kernel",
+    [
+        TransposeKernel(),
+        WinogradInputKernel(2),
+        WinogradInputKernel(4),
+        WinogradOutputKernel(4, False, STORED),
+    ],
 )
 def test_special_kernels_compile(kernel):
     kernel.emit(code := Code(NEON))

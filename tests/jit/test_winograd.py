@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from headrace._src.core.registry import raw
-from headrace._src.jit.kernels.winograd import OutputKernel
+from headrace._src.jit.kernels.winograd import WinogradOutputKernel
 from tests.jit import harness
 from tests.jit.harness import normal
 
@@ -21,7 +21,9 @@ def block(depth, columns):
 
 
 def tile_sizes(plans):
-    return [kernel.size for kernel in harness.kernels(plans) if isinstance(kernel, OutputKernel)]
+    return [
+        kernel.size for kernel in harness.kernels(plans) if isinstance(kernel, WinogradOutputKernel)
+    ]
 
 
 @harness.each_target

@@ -9,4 +9,5 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             list_physical_devices set_visible_devices""",
         "function.polymorphic": "functions_run_eagerly run_functions_eagerly",
     },
+    submodules="threading",
 )

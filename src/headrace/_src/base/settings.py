@@ -1,8 +1,9 @@
-"""What the environment variables ask for."""
+"""What the environment and the program ask for."""
 
 import os
 from pathlib import Path
 
+from headrace._src.base.cores import usable_cores
 from headrace._src.base.errors import invalid
 
 COMPILE_MODES = ("auto", "always", "never")
@@ -16,10 +17,30 @@ def compile_mode() -> str:
     return mode
 
 
+class _Threads:
+    """What the program asks for."""
+
+    within_op = between_ops = 0
+    started = 0  # The size of the pool, once there is one.
+
+
+threads = _Threads()
+
+
+def cap_threads(count: int) -> bool:
+    """Ask for at most `count` threads. False if another number has started already."""
+    before, threads.within_op = threads.within_op, count
+    if count == before or threads.started in (0, thread_count()):
+        return True
+    threads.within_op = before
+    return False
+
+
 def thread_count() -> int:
     """How many threads native code may use: the cores that this process has, or fewer."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    cores = usable_cores()
+    if threads.within_op > 0:
+        cores = min(cores, threads.within_op)
     cap = os.environ.get("HEADRACE_THREADS")
     if not cap:
         return cores

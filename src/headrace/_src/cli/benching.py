@@ -8,11 +8,12 @@ import numpy as np
 
 from headrace._src.base import limits, settings
 from headrace._src.base.dtypes import Array, numpy_dtype
+from headrace._src.base.durations import duration
 from headrace._src.base.errors import invalid
 from headrace._src.cli import terminal
 from headrace._src.cli.opening import dense_spec, open_model, read_feeds
-from headrace._src.cli.terminal import duration
 from headrace._src.core.spec import Spec
+from headrace._src.model.model import Model
 
 _WARM_UP_CALLS = 3  # By default, small work is compiled on its third call.
 _FEWEST_TIMED_CALLS = 3
@@ -32,13 +33,18 @@ def steady_times(call: Callable[[], object], seconds: float) -> list[float]:
     return times
 
 
+def feeds_to_time(options: Namespace, model: Model) -> dict[str, Array]:
+    feeds = read_feeds(options, model)
+    if options.input:
+        return feeds
+    return {key: _made_up(key, dense_spec(key, spec)) for key, spec in model.inputs.items()}
+
+
 def execute(options: Namespace) -> None:
     start = time.perf_counter()
     model = open_model(options)
     loading = time.perf_counter() - start
-    feeds = read_feeds(options, model)
-    if not options.input:
-        feeds = {key: _made_up(key, dense_spec(key, spec)) for key, spec in model.inputs.items()}
+    feeds = feeds_to_time(options, model)
     first, *warm_up = (timed(lambda: model(feeds)) for _ in range(1 + _WARM_UP_CALLS))
     times = steady_times(lambda: model(feeds), options.seconds)
     low, median, high = map(duration, np.percentile(times, [10, 50, 90]))

@@ -91,6 +91,14 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--seconds", type=_seconds, default=2.0, help="of steady calls (default 2)")
     _add_model_flags(bench)
 
+    profile = command("profile", "profiling", "show where the time of a call goes")
+    _add_call_flags(profile)
+    add = profile.add_argument
+    add("--trace", metavar="FILE", help="write one call as a Chrome trace, in JSON")
+    add("--runs", metavar="COUNT", type=int, default=10, help="calls to time (default 10)")
+    add("--all", action="store_true", help="list every step, not only the slowest 30")
+    _add_model_flags(profile)
+
     convert = command("convert", "converting", "write a model as a frozen graph or a SavedModel")
     add = convert.add_argument
     add("source", metavar="SOURCE", help="anything that run takes")

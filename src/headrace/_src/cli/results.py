@@ -23,13 +23,17 @@ Results = Mapping[str, Array]
 _MOST_VALUES_SHOWN, _ENDS_SHOWN, _LONGEST_STRING_SHOWN = 32, 3, 60
 
 
+def check_folder(path: str) -> None:
+    if not files.is_directory(folder := os.path.dirname(path) or "."):
+        raise not_found(f"there is no folder {folder} to write {path} in")
+
+
 def writer_for(path: str | None) -> Callable[[Results], None]:
     if path is None:
         return _summarise
     if path == "-":
         return lambda results: terminal.say(_as_json(results))
-    if not files.is_directory(folder := os.path.dirname(path) or "."):
-        raise not_found(f"there is no folder {folder} to write {path} in")
+    check_folder(path)
     if path.lower().endswith(".npz"):
         return lambda results: files.write_bytes(path, _as_npz(results))
     if path.lower().endswith(".json"):

@@ -12,6 +12,7 @@ from headrace._src.core.context import Context
 from headrace._src.core.signature import Body
 from headrace._src.core.spec import Spec
 from headrace._src.executor.interpreter import Interpreter, body_of
+from headrace._src.executor.recording import Recording
 from headrace._src.graph.ir import Function, Node
 from headrace._src.jit import support
 from headrace._src.passes import columns
@@ -67,7 +68,12 @@ class _Native:
         return interpreted(self._function)
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
-        results = self.plan(arguments)
+        if type(context) is Recording:
+            from headrace._src.engine.stopwatch import Stopwatch
+
+            results = self.plan(arguments, Stopwatch(self.plan.steps, context.recorder))
+        else:
+            results = self.plan(arguments)
         return self._fallback(context, arguments) if results is None else results
 
 

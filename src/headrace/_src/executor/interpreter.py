@@ -14,6 +14,7 @@ from headrace._src.core.context import Context
 from headrace._src.core.op import KERNEL_FAULTS, check_sizes
 from headrace._src.core.signature import Body
 from headrace._src.core.spec import Spec
+from headrace._src.executor.recording import Recording
 from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_dead_values
 from headrace._src.opkit.branching import chosen_branch
 
@@ -114,6 +115,13 @@ class Interpreter:
                     context.remaining()
                     if dead is not None and (routed := _route(node, arrays, dead)) is not None:
                         values[outputs] = routed
+                        continue
+                    if type(context) is Recording:
+                        with context.recorder.running(node, arrays):
+                            if check:
+                                check(arrays)
+                            within = {"context": context.at(node.name)} if takes_context else {}
+                            values[outputs] = run(*arrays, **within)
                         continue
                 if check:
                     check(arrays)

@@ -42,7 +42,13 @@ class _Grid:
         self.operands[-1] = as_output(self.operands[-1])
 
     def add(
-        self, kernel: Any, cost: int, block: int = 1, width: int = 1, splits_columns: bool = True
+        self,
+        kernel: Any,
+        cost: int,
+        block: int = 1,
+        width: int = 1,
+        splits_columns: bool = True,
+        work: int = 0,
     ) -> None:
         """Add the step. It works on `block` rows of `width` vectors, and `cost` is that of one."""
         lanes, cost = self.steps.target.lanes * width, cost * width
@@ -61,7 +67,7 @@ class _Grid:
             "task columns": task_vectors * lanes,
             "column tasks": column_tasks,
         }
-        self.steps.add(kernel, self.arguments, -(-blocks // task_blocks) * column_tasks, cost)
+        self.steps.add(kernel, self.arguments, -(-blocks // task_blocks) * column_tasks, cost, work)
 
 
 def _named(fused: Fused) -> dict[str, View]:
@@ -199,4 +205,5 @@ def add_window(
         grid.columns % steps.target.lanes == 0,
         Expression(tuple(fused.instructions), tuple(grid.operands[1:])),
     )
-    grid.add(kernel, 2 * count + fused.cost, block)
+    work = count * math.prod(source.shape) if weights else 0
+    grid.add(kernel, 2 * count + fused.cost, block, work=work)

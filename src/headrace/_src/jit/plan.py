@@ -1,7 +1,7 @@
 """A function with known shapes as one native call."""
 
-import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_
 from headrace._src.jit.steps import Nest, Steps
 from headrace._src.jit.table import TableWriter
 from headrace._src.jit.views import View
-
-_FIRST_AND_STOP = slice(2, 4)  # A call's layout is in `runtime.ll`.
 
 
 class Plan:
@@ -47,36 +45,18 @@ class Plan:
         is_current = instance.writes == writes.count or instance.is_current(self)
         return instance if is_current else _Instance(self)
 
-    def __call__(self, arguments: Sequence[Array]) -> list[Array] | None:
+    def __call__(self, arguments: Sequence[Array], stopwatch: Any = None) -> list[Array] | None:
         """The results, or None if a kernel met a value that it cannot judge."""
         instance = self._idle_instance()
         for view, array in zip(instance.inputs, arguments, strict=False):
             view[...] = array
-        pool = self._pool
+        pool = stopwatch or self._pool
         if self.is_shared and pool.resting:
             pool.wake()
         has_failed = pool.enter(pool.address, instance.address, 0)
         results = None if has_failed else [view.copy() for view in instance.outputs]
         self._idle.append(instance)
         return results
-
-    def step_seconds(self, arguments: Sequence[Array], runs: int) -> list[float]:
-        """The least time that each step takes, in this many runs of the whole table."""
-        instance, pool = self._idle_instance(), self._pool
-        best = [float("inf")] * len(self.steps)
-        for _ in range(runs):
-            for view, array in zip(instance.inputs, arguments, strict=True):
-                view[...] = array
-            for number in range(len(best)):
-                instance.call[_FIRST_AND_STOP] = number, number + 1
-                if self.is_shared and pool.resting:
-                    pool.wake()
-                start = time.perf_counter()
-                pool.enter(pool.address, instance.address, 0)
-                best[number] = min(best[number], time.perf_counter() - start)
-        instance.call[_FIRST_AND_STOP] = 0, len(best)
-        self._idle.append(instance)
-        return best
 
 
 class _Instance:

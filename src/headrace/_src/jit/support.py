@@ -124,6 +124,11 @@ _LONG |= {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"
 _LONG |= {"ResizeBilinear", "ResizeBicubic", "PartitionedCall", "_Scan"}
 
 
+def multiplies(node: Node) -> bool:
+    """Whether the node is a product or a convolution."""
+    return any(node.op.name in names for names in (_MATRICES, _SPREADS, _FILTERS))
+
+
 def multiply_adds(node: Node) -> int:
     """Roughly the work in a node, counting what is known of its shapes."""
     name, outputs = node.op.name, sum(value.size or 0 for value in node.outputs)

@@ -34,7 +34,7 @@ def runtime_text(target: Target) -> str:
 
 class Pool:
     def __init__(self) -> None:
-        self.size = settings.thread_count()
+        self.size = settings.threads.started = settings.thread_count()
         self.enter = _ENTRY_TYPE(native.load(runtime_text(native.host()), native.host()))
         self._words = aligned_zeros(
             _FIRST_TASKS + _WORDS_PER_THREAD * self.size, np.dtype(np.int64)

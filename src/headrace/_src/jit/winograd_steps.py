@@ -115,7 +115,12 @@ def _add_stages(
         steps.add(kernel, arguments, -(-tiles // task_tiles), cost)
 
     before, after = planes(depth), planes(columns)
-    add(winograd.InputKernel(size), {"source": source} | _steps_of("source", source), before, depth)
+    add(
+        winograd.WinogradInputKernel(size),
+        {"source": source} | _steps_of("source", source),
+        before,
+        depth,
+    )
 
     layout = size, after.shape[2]
     weights = Weight.derived(
@@ -133,7 +138,12 @@ def _add_stages(
         arguments |= _steps_of(name, view)
     operands[-1] = as_output(operands[-1])
     epilogue = Expression(tuple(fused.instructions), tuple(operands))
-    add(winograd.OutputKernel(size, columns % lanes == 0, epilogue), arguments, after, columns)
+    add(
+        winograd.WinogradOutputKernel(size, columns % lanes == 0, epilogue),
+        arguments,
+        after,
+        columns,
+    )
 
 
 def _steps_of(name: str, view: View) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """A loaded model."""
 
 import copy
+import functools
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context, Resources
-from headrace._src.core.handlers import current
+from headrace._src.core.handlers import current, handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
@@ -19,6 +20,9 @@ from headrace._src.engine.program import Program
 from headrace._src.graph.ir import has_effect
 from headrace._src.model.feeding import Feeder
 from headrace._src.model.interface import Interface, Port, tensors_of
+
+if TYPE_CHECKING:
+    from headrace._src.engine.profile import Profile
 
 _NOTHING: Any = object()
 
@@ -119,12 +123,42 @@ class Model:
             for key, kind, where in self._ports
         }
 
-    def _run(self, arguments: list[Array]) -> list[Array]:
+    def profile(
+        self,
+        feeds: Any = _NOTHING,
+        /,
+        *,
+        runs: int = 10,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> "Profile":
+        """Where the time of a call goes, step by step. `trace` is a file for a Chrome trace.
+
+        The model really runs, a few times to warm up and then twice for each of `runs`.
+        """
+        from headrace._src.engine.profiling import profiled
+        from headrace._src.executor.recording import Recording
+
+        if not isinstance(runs, int) or runs < 1:
+            raise invalid(f"runs must be a whole number above 0, got {runs!r}")
+        arguments = self._feeder.arguments(self._as_dict(feeds, {}))
+
+        def call(recorder: Any) -> None:
+            self._run(arguments, recorder and functools.partial(Recording, recorder))
+
+        with handled_by(None):
+            found = profiled(call, self._program.function, self._program._mode, runs)
+        if trace is not None:
+            found.write_trace(trace)
+        return found
+
+    def _run(self, arguments: list[Array], watched: Any = None) -> list[Array]:
         if self._keeps_feeds:  # A queue or a table may hold an array that its owner then changes.
             arguments = [array.copy() for array in arguments]
         context = self._context
         if self._timeout is not None:
             context = Context(context.resources, time.monotonic() + self._timeout)
+        if watched:
+            context = watched(context.resources, context.deadline)
         results = []
         for array in self._program(context, arguments):
             for argument in arguments:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from headrace._src.base import dtypes
+from headrace._src.core.handlers import current
 from headrace._src.core.registry import raw
 from headrace._src.graph.ir import Node, Value, is_weight
 from headrace._src.passes.rewriter import Rewriter, Rule, rule
@@ -31,7 +32,11 @@ def again(node: Node | None, *inputs: Any, **changes: Any) -> Any:
     kinds = node.op.signature.attributes
     implied = {name for each in node.op.signature.inputs for name in (each.type, each.count)}
     attrs = {name: node.attrs[name] for name in kinds if name not in implied}
-    return node.op(*inputs, **attrs | changes)
+    builder: Any = current.handler
+    outer, builder.name = builder.name, node.name  # Profiles and errors name the node that moved.
+    result = node.op(*inputs, **attrs | changes)
+    builder.name = outer
+    return result
 
 
 @rule(ANY_SHAPE, "SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")

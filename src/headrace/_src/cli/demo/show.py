@@ -10,9 +10,10 @@ import numpy as np
 
 from headrace._src.base import settings
 from headrace._src.base.dtypes import Array
+from headrace._src.base.durations import duration
 from headrace._src.cli.benching import steady_times
 from headrace._src.cli.demo import digits
-from headrace._src.cli.terminal import duration, say, say_table
+from headrace._src.cli.terminal import say, say_table
 from headrace._src.model.loading import load
 from headrace._src.model.model import Model
 

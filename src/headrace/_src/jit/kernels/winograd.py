@@ -119,7 +119,7 @@ def _offset(code: Code, name: str, position: Sequence[Register]) -> Register:
     return functools.reduce(code.add, map(code.mul, position, strides))
 
 
-class InputKernel(NamedTuple):
+class WinogradInputKernel(NamedTuple):
     size: int
 
     def emit(self, code: Code) -> None:
@@ -137,7 +137,7 @@ class InputKernel(NamedTuple):
                     plane = code.offset(plane, code.argument("plane stride"), "float")
 
 
-class OutputKernel(NamedTuple):
+class WinogradOutputKernel(NamedTuple):
     """Fails the run on a result that is not finite: it may have spread from another output."""
 
     size: int
