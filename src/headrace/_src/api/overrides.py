@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 from headrace._src.core.composite import Composite
 from headrace._src.core.indexed_slices import IndexedSlices
+from headrace._src.core.tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_ORDINARY = {Tensor, int, float, bool, str, type(None)}
 
 
 def _is_special(value: Any) -> bool:
@@ -21,6 +23,8 @@ def _is_special(value: Any) -> bool:
 def _redirecting(function: Any, handler: str) -> Any:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and _ORDINARY.issuperset(map(type, args)):
+            return function(*args)
         if any(map(_is_special, args)) or (kwargs and any(map(_is_special, kwargs.values()))):
             # By name, since the handlers are written with the functions that they stand in for.
             module = importlib.import_module("headrace._src.api.composites.handlers")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from headrace._src.autodiff.jacobians import batch_jacobian, jacobian
+from headrace._src.autodiff.recording import unchanged
 from headrace._src.autodiff.tape import Tape, total_of
 from headrace._src.base.errors import invalid
 from headrace._src.core.composite import Composite
@@ -53,7 +54,7 @@ def _by_itself(source: Any, targets: list[Tensor], seeds: list[Any]) -> Any:
 
 
 def _shaped_like(source: Any, gradient: Any) -> Any:
-    if gradient is None or not isinstance(source, Composite):
+    if gradient is None:
         return gradient
     values = watchable(source)
     parts = [convert(gradient) if each is values else each for each in source._components]
@@ -158,7 +159,8 @@ class GradientTape:
             if gradient is None and fills:
                 value = convert(source) if isinstance(source, Variable) else watchable(source)
                 gradient = filled_like(value, 0)
-            found[index] = _shaped_like(source, gradient)
+            is_composite = isinstance(source, Composite)
+            found[index] = _shaped_like(source, gradient) if is_composite else gradient
         return join(layout, found)
 
     def _target(self, value: Any) -> Tensor:
@@ -166,7 +168,7 @@ class GradientTape:
             return watchable(value)
         read = value.read_value()
         if self._tape.knows(value.handle) and not self._tape.knows(read):
-            self._tape.record([value.handle], [read], lambda gradients, needed: gradients)
+            self._tape.record([value.handle], [read], unchanged)
         return read
 
     def jacobian(

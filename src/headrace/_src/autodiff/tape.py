@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.autodiff import functional
-from headrace._src.autodiff.recording import Backward, backward_of, dense
+from headrace._src.autodiff.recording import Backward, backward_of, dense, unchanged
 from headrace._src.base import dtypes
 from headrace._src.core.eager import HOST, active_handler
 from headrace._src.core.handlers import Handler, current
@@ -42,7 +42,7 @@ class Tape(Link):
         self.variables: dict[int, Any] = {}
         self._watches_variables = watches_variables
         self._known: set[int] = set()
-        self._entries: list[tuple[list[int], list[int], Backward]] = []
+        self._entries: list[tuple[Sequence[int], Sequence[int], Backward]] = []
 
     def watch(self, tensor: Tensor) -> None:
         if is_differentiable(tensor._dtype):
@@ -56,22 +56,48 @@ class Tape(Link):
         return tensor._identity in self._known
 
     def accessed(self, variable: Any) -> None:
-        if self._watches_variables and variable.trainable and not self.is_paused:
-            self.watch_variable(variable)
+        if self._watches_variables and variable._trainable and not self.is_paused:
+            self.variables[id(variable)] = variable
+            self._known.add(variable._handle._identity)
         self.parent.accessed(variable)
+
+    def _value_of(self, variable: Any) -> Tensor | None:
+        if (value := self.parent._value_of(variable)) is None or self.is_paused:
+            return value
+        known, handle = self._known, variable._handle._identity
+        if self._watches_variables and variable._trainable:
+            self.variables[id(variable)] = variable
+            known.add(handle)
+        if handle in known and value._dtype._kind in DIFFERENTIABLE:
+            known.add(value._identity)
+            self._entries.append(((handle,), (value._identity,), unchanged))
+        return value
 
     def apply(self, op: Any, inputs: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
         known = self._known
-        watched = [tensor._identity in known for tensor in inputs]
+        identities: tuple[int, ...]
+        watched: tuple[bool, ...]
+        if len(inputs) == 2:  # Spelled out, as in `eager.run`.
+            first, second = identities = inputs[0]._identity, inputs[1]._identity
+            watched = first in known, second in known
+        elif len(inputs) == 1:
+            (first,) = identities = (inputs[0]._identity,)
+            watched = (first in known,)
+        else:
+            identities = tuple([tensor._identity for tensor in inputs])
+            watched = tuple(map(known.__contains__, identities))
         if self.is_paused or True not in watched or op.gradient_rules == []:
             return self.parent.apply(op, inputs, attrs)
         if op.takes_functions and op.gradient_rules is None:
-            return functional.apply(self, op, inputs, attrs, watched)
+            return functional.apply(self, op, inputs, attrs, list(watched))
         outputs = self.parent.apply(op, inputs, attrs)
-        for tensor in outputs:
-            if is_differentiable(tensor._dtype):
-                self.record(inputs, outputs, backward_of(op, inputs, outputs, attrs, watched))
-                break
+        if op.has_one_output:
+            if (output := outputs[0])._dtype._kind in DIFFERENTIABLE:
+                known.add(output._identity)
+                backward = backward_of(op, inputs, outputs, attrs, watched)
+                self._entries.append((identities, (output._identity,), backward))
+        elif any(tensor._dtype._kind in DIFFERENTIABLE for tensor in outputs):
+            self.record(inputs, outputs, backward_of(op, inputs, outputs, attrs, watched))
         return outputs
 
     def record(
@@ -101,14 +127,22 @@ class Tape(Link):
             if target._identity in reached:
                 seed = filled_like(target, 1) if seed is None else seed
                 pending.setdefault(target._identity, []).append(seed)
+        is_reached = reached.__contains__
         for inputs, outputs, backward in reversed(entries):
-            if pending.keys().isdisjoint(outputs):
+            if len(outputs) == 1 and outputs[0] not in kept:
+                if (gradients := pending.pop(outputs[0], None)) is None:
+                    continue
+                if len(gradients) > 1:
+                    gradients = [total_of(gradients)]
+            elif pending.keys().isdisjoint(outputs):
                 continue
-            gradients = [_taken(pending, identity, identity in kept) for identity in outputs]
-            needed = [identity in reached for identity in inputs]
-            found = backward(gradients, needed)
-            for identity, is_needed, gradient in zip(inputs, needed, found, strict=True):
-                if is_needed and gradient is not None:
+            else:
+                gradients = [_taken(pending, identity, identity in kept) for identity in outputs]
+            found = backward(gradients, list(map(is_reached, inputs)))
+            if len(found) != len(inputs):
+                raise ValueError(f"there must be {len(inputs)} gradients, got {len(found)}")
+            for position, identity in enumerate(inputs):
+                if (gradient := found[position]) is not None and identity in reached:
                     pending.setdefault(identity, []).append(gradient)
         return [_taken(pending, source._identity, True) for source in sources]
 

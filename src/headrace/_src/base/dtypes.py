@@ -1,5 +1,6 @@
 """Element types, and how each is held in a NumPy array."""
 
+import functools
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -232,6 +233,13 @@ def from_name(name: str) -> DType | None:
     return _BY_NAME.get(name)
 
 
+@functools.lru_cache(64)  # NumPy takes microseconds to spell a dtype's name.
+def _of_numpy(held: np.dtype[Any]) -> DType | None:
+    return _BY_NAME.get(
+        "string" if held.kind in "OSU" else held.names[0] if held.names else held.name
+    )
+
+
 def as_dtype(type_value: Any) -> DType:
     """The DType for a DType, a name, an enum number or a NumPy type."""
     if isinstance(type_value, DType):
@@ -243,9 +251,7 @@ def as_dtype(type_value: Any) -> DType:
     elif type_value is float:
         found = float32
     else:
-        held = np.dtype(type_value)
-        name = "string" if held.kind in "OSU" else held.names[0] if held.names else held.name
-        found = _BY_NAME.get(name)
+        found = _of_numpy(np.dtype(type_value))
     if found is None or type_value is None:
         raise TypeError(f"{type_value!r} does not name a dtype")
     return found

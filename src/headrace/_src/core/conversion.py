@@ -17,6 +17,8 @@ _PLAIN = {bool, int, float, complex, str, bytes}
 
 def convert(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     """A tensor for `value`. It must get `dtype`; it gets `hint` if that suits it."""
+    if type(value) is Tensor and (dtype is None or dtype is value._dtype):
+        return value
     if dtype is not None:
         dtype = dtypes.as_dtype(dtype)
     if not isinstance(value, Tensor):

@@ -3,36 +3,54 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy import ndarray
+
 from headrace._src.base.errors import OpError, invalid, locate
 from headrace._src.core import eager
 from headrace._src.core.arrays import to_array
 from headrace._src.core.eager import KERNEL_FAULTS, MOST_REMEMBERED, Attrs, thread
-from headrace._src.core.handlers import current, current_trace
+from headrace._src.core.handlers import Handler, current, current_trace
 from headrace._src.core.operands import flat_operands, typed_attrs
 from headrace._src.core.signature import nest
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, new_identity
 from headrace._src.core.tensor_operators import TensorOperators, is_composite
 
 _INTEGER = {int}
+_DTYPE_BITS = 8
+_blank = object.__new__
 _constants: dict[Any, list[Tensor | None]] = {}
 _scalars: dict[Any, Tensor] = {}
 
 
-def call(op: Any, inputs: Sequence[Any], given: dict[str, Any], handler: Any) -> Any:
-    flat = inputs
-    if op.has_list_input or len(inputs) != len(op.signature.inputs):
-        flat = flat_operands(op.signature, inputs, given)
-    else:
+def call(op: Any, /, *inputs: Any, **given: Any) -> Any:
+    handler = current.handler
+    if handler is not None and not isinstance(handler, Handler):
+        return op.build(handler, inputs, given)
+    flat: Sequence[Any] = inputs
+    attrs = None
+    if len(inputs) == op.arity:
+        numbers = 0
         for each in inputs:
             if not isinstance(each, Tensor):
                 flat = _with_constants(op, inputs, given)
                 break
-    attrs = resolved(op, flat, given)
+            numbers = numbers << _DTYPE_BITS | each._dtype._number
+        else:
+            try:  # noqa: SIM105  (`suppress` costs a microsecond.)
+                attrs = op.known_attrs[(numbers, *given.items()) if given else numbers]
+            except (KeyError, TypeError):
+                pass
+    else:
+        flat = flat_operands(op.signature, inputs, given)
+    if attrs is None:
+        attrs = resolved(op, flat, given)
     outputs = eager.run(op, flat, attrs) if handler is None else handler.apply(op, flat, attrs)
     if op.has_one_output:
         return outputs[0]
+    if not op.signature.outputs:
+        return None
     results = nest(op.signature.outputs, attrs, outputs)
-    return results[0] if len(results) == 1 else tuple(results) or None
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _with_constants(op: Any, inputs: Sequence[Any], given: dict[str, Any]) -> list[Any]:
@@ -60,7 +78,10 @@ def _with_constants(op: Any, inputs: Sequence[Any], given: dict[str, Any]) -> li
 
 def resolved(op: Any, flat: Sequence[Tensor], given: dict[str, Any]) -> Attrs:
     """The complete attributes for these inputs."""
-    key: Any = (*[tensor._dtype._number for tensor in flat], *given.items())
+    numbers = 0
+    for tensor in flat:
+        numbers = numbers << _DTYPE_BITS | tensor._dtype._number
+    key: Any = (numbers, *given.items()) if given else numbers
     try:
         return op.known_attrs[key]
     except KeyError:
@@ -93,40 +114,47 @@ def _refusal(op: Any, error: OpError) -> Exception:
 
 def pair_caller(op: Any) -> Callable[[Any, Any], Any]:
     """The op as an operator: two operands of one dtype, and no attributes."""
-    known: dict[tuple[int, int], Attrs] = {}
+    known: dict[int, Attrs] = {}
 
     def pair(x: Any, y: Any) -> Any:
         if type(x) is not Tensor or type(y) is not Tensor:
-            if is_composite(y):
+            if type(y) is not Tensor and is_composite(y):
                 return NotImplemented
-            x, y = _read(x), _read(y)
-            x, y = _scalar_beside(x, y), _scalar_beside(y, x)
+            if type(x) is float or type(x) is int:
+                x = _beside(x, y := y if type(y) is Tensor else _beside(y, x))
+            else:
+                y = _beside(y, x := x if type(x) is Tensor else _beside(x, y))
             if not isinstance(x, Tensor) or not isinstance(y, Tensor):
                 x, y = flat_operands(op.signature, (x, y), {})
-        key = x._dtype._number, y._dtype._number
+        key = x._dtype._number << _DTYPE_BITS | y._dtype._number
         if (attrs := known.get(key)) is None:
             attrs = known[key] = resolved(op, (x, y), {})
         if (handler := current.handler) is not None:
             return handler.apply(op, (x, y), attrs)[0]
+        if type(x) is not Tensor or type(y) is not Tensor:
+            return eager.run(op, (x, y), attrs)[0]
         first, second = x._array, y._array
         if (kernel := attrs.kernels.get((first.shape, second.shape))) is None:
             return eager.run(op, (x, y), attrs)[0]
         try:
-            return Tensor(thread.quietly(kernel, first, second)[0], attrs.dtypes[0])
+            result = thread.quietly(kernel, first, second)
         except KERNEL_FAULTS as fault:
             raise eager.explained(op, fault, (x, y), attrs) from None
+        if type(result) is not ndarray or result.dtype is not attrs.held:
+            result = eager.as_held(result, attrs.held)
+        tensor = _blank(Tensor)  # Calling the class would be a fifth of this function's time.
+        tensor._array, tensor._dtype, tensor._identity = result, attrs.dtypes[0], new_identity()
+        return tensor
 
     return pair
 
 
-def _read(value: Any) -> Any:
-    is_variable = isinstance(value, TensorOperators) and not isinstance(value, Tensor)
-    return value.__tf_tensor__() if is_variable else value
-
-
-def _scalar_beside(value: Any, other: Any) -> Any:
-    """A Python number as a tensor like `other`."""
-    if type(value) not in (int, float) or type(other) is not Tensor:
+def _beside(value: Any, other: Any) -> Any:
+    """A variable's value, or a Python number as a tensor like `other`."""
+    if type(value) is not float and type(value) is not int:
+        is_variable = isinstance(value, TensorOperators) and not isinstance(value, Tensor)
+        return value.__tf_tensor__() if is_variable else value
+    if type(other) is not Tensor:
         return value
     key = type(value), value or str(value), other._dtype._number  # -0.0 equals 0.0.
     if (tensor := _scalars.get(key)) is None:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from headrace._src.base.dtypes import Array, DType
+from headrace._src.base.dtypes import Array, DType, numpy_dtype
 from headrace._src.base.errors import OpError
-from headrace._src.core.context import Context, Resources
+from headrace._src.core.context import Context, Resources, box
 from headrace._src.core.handlers import Handler, current
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
@@ -55,32 +56,43 @@ thread = _Thread()
 class Attrs(dict[str, Any]):
     """Complete attributes, with what eager runs of them have worked out. They never change."""
 
-    __slots__ = ("dtypes", "is_leaf", "kernels", "plans", "reads")
+    __slots__ = ("dtypes", "held", "is_leaf", "kernels", "reads", "recorders")
 
     def __init__(self, op: Any, attrs: dict[str, Any]) -> None:
         super().__init__(attrs)
         self.dtypes: list[DType] = op.output_dtypes(attrs)
         self.reads: list[int] = op.read_positions(attrs)
         self.is_leaf = not op.takes_context
-        self.plans: dict[Any, Any] = {}  # For tapes: the rules that apply, by what is watched.
-        self.kernels: dict[Any, Callable[..., list[Array]]] = {}
+        self.recorders: dict[Any, Any] = {}  # For tapes, by which inputs are watched.
+        # By the inputs' shapes. With one output a kernel gives that alone, to be made a `held`.
+        self.kernels: dict[Any, Callable[..., Any]] = {}
+        self.held = numpy_dtype(self.dtypes[0]) if op.has_one_output else None
 
 
 def _prepared(op: Any, attrs: Attrs, key: Any, arrays: Sequence[Array]) -> Any:
     """Check inputs of these shapes, and give the kernel for them."""
     op.validate(arrays, attrs)
     is_large = sum(math.prod(array.shape) for array in arrays) > _SMALL
+    is_listed = True
     if op.takes_functions or (is_large and op.name.startswith(_COMPILED)):
         # Found by name, as an op is: the engine is far above this layer.
         kernel = importlib.import_module("headrace._src.engine.eager").kernel_for(op, attrs, arrays)
     elif op.takes_context:
         kernel = _with_context(op, attrs)
+    elif bare := op.bare(attrs):
+        kernel, is_listed = bare, False
     else:
         kernel = op.bind(attrs)
+    if is_listed and op.has_one_output:
+        kernel = _only_result(kernel)
     if len(attrs.kernels) >= MOST_REMEMBERED:
         attrs.kernels.clear()
     attrs.kernels[key] = kernel
     return kernel
+
+
+def _only_result(kernel: Callable[..., list[Array]]) -> Callable[..., Array]:
+    return lambda *arrays: kernel(*arrays)[0]
 
 
 def _with_context(op: Any, attrs: Attrs) -> Callable[..., list[Array]]:
@@ -92,18 +104,38 @@ def _with_context(op: Any, attrs: Attrs) -> Callable[..., list[Array]]:
 def run(op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
     if type(attrs) is not Attrs:
         attrs = Attrs(op, attrs)
-    arrays = [tensor._array for tensor in inputs]
-    key: tuple[Any, ...] = tuple([array.shape for array in arrays])
+    arrays: Sequence[Array]
+    key: tuple[Any, ...]
+    if len(inputs) == 2:  # Two comprehensions would cost as much as a small kernel.
+        first, second = arrays = inputs[0]._array, inputs[1]._array
+        key = first.shape, second.shape
+    elif len(inputs) == 1:
+        (first,) = arrays = (inputs[0]._array,)
+        key = (first.shape,)
+    else:
+        arrays = [tensor._array for tensor in inputs]
+        key = tuple([array.shape for array in arrays])
     for position in attrs.reads:
         array = arrays[position]
         key += (tuple(array.flat) if array.dtype.hasobject else array.tobytes(),)
     try:
         kernel = attrs.kernels.get(key) or _prepared(op, attrs, key, arrays)
         # `quietly` cannot be entered twice, and other kernels may call back into ops.
-        results = (thread.quietly if attrs.is_leaf else _with_errstate)(kernel, *arrays)
+        result = (thread.quietly if attrs.is_leaf else _with_errstate)(kernel, *arrays)
+        if (held := attrs.held) is None:
+            return list(map(Tensor, result, attrs.dtypes))
+        if type(result) is not ndarray or result.dtype is not held:
+            result = as_held(result, held)
     except KERNEL_FAULTS as fault:
         raise explained(op, fault, inputs, attrs) from None
-    return list(map(Tensor, results, attrs.dtypes))
+    return [Tensor(result, attrs.dtypes[0])]
+
+
+def as_held(result: Any, held: np.dtype[Any]) -> Array:
+    """What a kernel gave for one output, as an array of that output's type."""
+    if isinstance(result, ndarray):
+        return result if result.dtype is held else result.astype(held, copy=False)
+    return box(result) if held.kind == "O" else np.asarray(result).astype(held, copy=False)
 
 
 def explained(op: Any, fault: Exception, inputs: Sequence[Tensor], attrs: Any) -> OpError:
@@ -120,6 +152,10 @@ class _Host(Handler):
 
     def accessed(self, variable: Any) -> None:
         """Only tapes and traces need to know."""
+
+    def _value_of(self, variable: Any) -> Tensor | None:
+        is_now = thread.executor is None and type(variable._handle) is Tensor
+        return Tensor(variable._state.read(), variable._dtype) if is_now else None
 
 
 HOST = _Host()

@@ -17,7 +17,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.core.signature import Signature
-from headrace._src.core.static import Like
 
 GRADIENT_ATTR = "_gradient"  # A node's own rule, in place of its op's: (gradients) -> gradients.
 
@@ -40,7 +39,7 @@ class GradientRule:
         self.takes_slices = takes_slices
 
     @functools.cached_property
-    def _parameters(self) -> list[tuple[str, int]]:
+    def parameters(self) -> list[tuple[str, int]]:
         """Each one's kind, and its place among the op's inputs and then its outputs."""
         inputs, outputs = self._signature.inputs, self._signature.outputs
         places = {"result": len(inputs)}
@@ -57,20 +56,3 @@ class GradientRule:
             else:
                 found.append(("like", places[name.removeprefix("like_")]))
         return found
-
-    @functools.cached_property
-    def gradient_slots(self) -> list[tuple[int, int]]:
-        """For each parameter that takes a gradient: its position, and the output's."""
-        count = len(self._signature.inputs)
-        listed = enumerate(self._parameters)
-        return [(slot, place - count) for slot, (kind, place) in listed if kind == "gradient"]
-
-    def kept(self, arguments: Sequence[Any]) -> list[Any]:
-        """The rule's arguments, from the op's inputs and outputs. A gradient's holds a Like."""
-        kept = []
-        for kind, place in self._parameters:
-            entry = arguments[place]
-            if kind != "tensor":
-                entry = list(map(Like, entry)) if type(entry) is list else Like(entry)
-            kept.append(entry)
-        return kept

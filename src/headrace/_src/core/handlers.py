@@ -29,6 +29,9 @@ class Handler:
         """Hear that a variable is about to be read."""
         self.parent.accessed(variable)
 
+    def _value_of(self, variable: Any) -> Any:
+        """A short cut to a variable's value, for tapes on the host. None asks for the op."""
+
 
 class _Current(threading.local):
     handler: Any = None

@@ -18,10 +18,10 @@ from headrace._src.base.errors import (
     locate,
 )
 from headrace._src.core import dispatch, registry
-from headrace._src.core.context import OWNER_ATTR, Context, box
+from headrace._src.core.context import OWNER_ATTR, Context
 from headrace._src.core.eager import KERNEL_FAULTS as KERNEL_FAULTS
+from headrace._src.core.eager import as_held
 from headrace._src.core.gradient_rule import GradientRule
-from headrace._src.core.handlers import Handler, current
 from headrace._src.core.operands import flat_operands
 from headrace._src.core.signature import REQUIRED, Signature, Types, flatten, keywords_of, nest
 from headrace._src.core.spec import Spec
@@ -60,11 +60,13 @@ class Op:
         self.stateful = stateful
         self.removable = removable or not stateful
         self.widen = widen
+        self.formula: Callable[..., Any] | None = None  # What the kernel only forwards to.
         self.takes_context = "context" in keywords_of(kernel)
         self.shape_rule: Callable[..., Any] | None = None
         self.expansion: Callable[..., Any] | None = None
         self.attribute_check: Callable[..., Any] | None = None
         self.has_list_input = any(argument.is_list for argument in signature.inputs)
+        self.arity = -1 if self.has_list_input else len(signature.inputs)
         self.has_one_output = [each.is_list for each in signature.outputs] == [False]
         kinds = {attribute.kind for attribute in signature.attributes.values()}
         self.type_attributes = {each.type for each in signature.inputs}
@@ -168,28 +170,41 @@ class Op:
         result = self.expansion(*self._nested(inputs, attrs), **with_attrs(self.expansion, attrs))
         return None if result is None else flatten(self.signature.outputs, result)
 
+    def _narrow(self, attrs: Attrs) -> list[bool]:
+        return [self.widen and dtype in _HALF_PRECISION for dtype in self.input_dtypes(attrs)]
+
+    def _kernel_with(self, attrs: Attrs) -> Callable[..., Any]:
+        keywords = with_attrs(self.kernel, attrs)
+        return (
+            functools.partial(self.kernel, **keywords) if keywords else self.formula or self.kernel
+        )
+
+    def bare(self, attrs: Attrs) -> Callable[..., Any] | None:
+        """The kernel, if it takes flat arrays as they are and gives one result for `as_held`."""
+        is_plain = self.has_one_output and not (self.takes_context or self.has_list_input)
+        return self._kernel_with(attrs) if is_plain and not any(self._narrow(attrs)) else None
+
     def bind(self, attrs: Attrs) -> Callable[..., list[Array]]:
         """The kernel as a function from flat arrays (and `context=`) to a list of arrays."""
         if (owner := attrs.get(OWNER_ATTR)) is not None:
             inner = self.bind({name: x for name, x in attrs.items() if name != OWNER_ATTR})
             return lambda *arrays, context: inner(*arrays, context=context.within(owner))
-        keywords = with_attrs(self.kernel, attrs)
-        kernel = functools.partial(self.kernel, **keywords) if keywords else self.kernel
+        kernel, narrow = self._kernel_with(attrs), self._narrow(attrs)
         outputs = self.signature.outputs
         held = [numpy_dtype(dtype) for dtype in self.output_dtypes(attrs)]
-        narrow = [self.widen and dtype in _HALF_PRECISION for dtype in self.input_dtypes(attrs)]
-        is_plain = len(outputs) == 1 and not outputs[0].is_list and not self.takes_context
-        if is_plain and not self.has_list_input and not any(narrow):
+        if self.bare(attrs):
             (only,) = held
 
             def run_plain(*arrays: Array) -> list[Array]:
                 result = kernel(*arrays)
                 if type(result) is np.ndarray and result.dtype is only:
                     return [result]
-                return [_as_array(result, only)]
+                return [as_held(result, only)]
 
             return run_plain
         widens = any(narrow)
+        if not (outputs or widens or self.has_list_input or self.takes_context):
+            return lambda *arrays: kernel(*arrays) or []
         places = nest(self.signature.inputs, attrs, range(len(narrow)))
         # Worked out once: in a graph of small ops, this wrapper costs as much as the kernels.
         cuts: list[Any] = [
@@ -204,11 +219,11 @@ class Op:
             nested = map(list(arrays).__getitem__, cuts) if has_list_input else arrays
             result = kernel(*nested, **context)
             if has_one_output:
-                return [_as_array(result, held[0])]
+                return [as_held(result, held[0])]
             results = flatten(outputs, result)
             if len(results) != len(held):
                 raise ValueError(f"the op must give {len(held)} results, got {len(results)}")
-            return list(map(_as_array, results, held))
+            return list(map(as_held, results, held))
 
         return run
 
@@ -236,10 +251,10 @@ class Op:
         details = f"\n  inputs: {'; '.join(filter(None, parts))}" if inputs else ""
         return locate(error, f"{self.name}: ", details + (f'\n  node:   "{node}"' if node else ""))
 
-    def __call__(self, *inputs: Any, **given: Any) -> Any:
-        handler = current.handler
-        if handler is None or isinstance(handler, Handler):
-            return dispatch.call(self, inputs, given, handler)
+    __call__ = dispatch.call
+
+    def build(self, handler: Any, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+        """A call in a pass, whose handler is the IR's builder."""
         flat = self._convert(handler, inputs, given)
         attrs = self.complete(given)
         results = nest(self.signature.outputs, attrs, handler.apply(self, flat, attrs))
@@ -301,12 +316,6 @@ def _natural_dtype(value: Any) -> DType:
     if np.size(value) == 0:  # An empty Python list is nearly always a shape or a list of axes.
         return dtypes.int32
     return {dtypes.float64: dtypes.float32, dtypes.int64: dtypes.int32}.get(found, found)
-
-
-def _as_array(result: Any, held: np.dtype[Any]) -> Array:
-    if isinstance(result, np.ndarray):
-        return result if result.dtype is held else result.astype(held, copy=False)
-    return box(result) if held.kind == "O" else np.asarray(result).astype(held, copy=False)
 
 
 def op(

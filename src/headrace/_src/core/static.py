@@ -23,7 +23,7 @@ class Like:
 
     def __init__(self, tensor: Tensor) -> None:
         self.dtype = dtype = tensor._dtype
-        self._dims = dims = tensor._dims
+        self._dims = dims = tensor._array.shape if type(tensor) is Tensor else tensor._dims
         is_enough = dims is not None and None not in dims and dtype._kind != "handle"
         self._tensor = None if is_enough else tensor
 
@@ -84,5 +84,5 @@ def filled_like(x: Any, value: int) -> Tensor:
     """A tensor of the same dtype and shape that holds only 0, or only 1."""
     if x.dtype in _HANDLES:
         return raw.ZerosLike(x._tensor if isinstance(x, Like) else x)
-    element = convert(np.full((), value, dtypes.numpy_dtype(x.dtype)))
+    element = convert(np.array(value, dtypes.numpy_dtype(x.dtype)))
     return element if x._dims == () else raw.Fill(shape_of(x), element)

@@ -31,6 +31,7 @@ def unary(
         return function(x)
 
     defined = op(signature, name=name, T=types, widen=True)(kernel)
+    defined.formula = function
     defined.shape(same_as_first)
     if expand:
         defined.expand(expand)
@@ -51,6 +52,7 @@ def binary(
         return function(x, y)
 
     defined = op(signature, name=name, T=types, widen=True)(kernel)
+    defined.formula = function
     defined.shape(broadcast_inputs)
     if expand:
         defined.expand(expand)

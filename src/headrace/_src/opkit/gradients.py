@@ -131,7 +131,7 @@ def conjugate(x: Any) -> Any:
 
 def unbroadcast(gradient: Any, like: Any) -> Any:
     """The gradient of an operand shaped `like`, from that of what it was broadcast to."""
-    wide, narrow = dims_of(gradient), dims_of(like)
+    wide, narrow = gradient._dims, like._dims
     if wide is None or narrow is None or (axes := _summed_axes(wide, narrow)) is None:
         shape = shape_of(like)
         found, _ = raw.BroadcastGradientArgs(shape, shape_of(gradient))
@@ -140,7 +140,8 @@ def unbroadcast(gradient: Any, like: Any) -> Any:
         return gradient
     if len(wide) == len(narrow):
         return raw.Sum(gradient, vector(axes), keep_dims=True)
-    return reshaped_like(raw.Sum(gradient, vector(axes)), like)
+    total = raw.Sum(gradient, vector(axes))
+    return total if len(wide) - len(axes) == len(narrow) else reshaped_like(total, like)
 
 
 @functools.lru_cache(1024)

@@ -18,7 +18,9 @@ class ReferenceVariable(VariableState):
 
 
 def variable_of(handle: Array, dtype: DType) -> VariableState:
-    variable = unbox(handle, VariableState)
+    variable = handle.item() if handle.size == 1 else None
+    if not isinstance(variable, VariableState):
+        variable = unbox(handle, VariableState)
     if variable.dtype is not dtype:
         raise invalid(
             f"the variable {variable.name!r} must hold {dtype.name}, got {variable.dtype.name}"
@@ -40,7 +42,9 @@ def _owner(array: Array) -> Array:
 def sealed(array: Array) -> Array:
     """An array that nobody else holds, made read-only so that `kept` need not copy it."""
     array = np.asarray(array)
-    _owner(array).flags.writeable = array.flags.writeable = False
+    array.setflags(False)
+    if array.base is not None:
+        _owner(array).setflags(False)
     return array
 
 

@@ -23,7 +23,9 @@ def _matrix_shape(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool) -> t
 @op("a: T, b: T -> product: T", T=NUMBERS, hints={"grad_a": False, "grad_b": False}, widen=True)
 def MatMul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     """The product of two matrices, each optionally transposed first."""
-    return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+    a, b = a.T if transpose_a else a, b.T if transpose_b else b
+    # `dot` starts sooner, but takes a single element for a factor, and skips a factor of zero.
+    return a.dot(b) if a.size > 1 and b.size > 1 else a @ b
 
 
 _SPARSE_TYPES = Types(dtypes.float32, dtypes.bfloat16).default(dtypes.float32)

@@ -239,11 +239,11 @@ AssignVariableOp.shape(_unknown)
 Assign.shape(_scalar)
 
 
-def _update(handle: Array, dtype: DType, change: Callable[[Array], Array]) -> Any:
+def _update(handle: Array, dtype: DType, change: Callable[..., Array], *inputs: Array) -> Any:
     """Replace the value with the new array that `change` makes of it. Gives the op's output."""
     variable = variable_of(handle, dtype)
     with variable.lock:
-        variable.write(sealed(change(current(variable))))
+        variable.write(sealed(change(current(variable), *inputs)))
     return handle if isinstance(variable, ReferenceVariable) else None
 
 
@@ -258,10 +258,10 @@ def _define_update(
     """An op on a reference and its twin on a resource, from `change(old, *inputs)`."""
 
     def by_reference(ref: Array, *arrays: Array, T: DType) -> Any:
-        return _update(ref, T, lambda old: change(old, *arrays))
+        return _update(ref, T, change, *arrays)
 
     def by_resource(handle: Array, *arrays: Array, dtype: DType) -> None:
-        _update(handle, dtype, lambda old: change(old, *arrays))
+        _update(handle, dtype, change, *arrays)
 
     text, hints = f"ref: Ref(T), {inputs}: T -> output_ref: Ref(T)", {"use_locking": locks}
     define = op(text, name=names[0], T=allowed, hints=hints, stateful=True, **types)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import unimplemented
+from headrace._src.core import eager
 from headrace._src.core.context import box
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current, current_trace, handled_by
@@ -222,10 +223,10 @@ class Variable(TensorOperators, Trackable):
 
     def read_value(self) -> Tensor:
         """The value now, as a tensor that later assignments leave alone."""
-        if current.handler is None:
-            if deferred.on_use:
-                deferred.on_use()
-            return Tensor(self._state.read(), self._dtype)
+        if deferred.on_use:
+            deferred.on_use()
+        if (value := (current.handler or eager.HOST)._value_of(self)) is not None:
+            return value
         value = raw.ReadVariableOp(self._accessed(), dtype=self._dtype)
         refine(value, self._shape._dims)
         return value

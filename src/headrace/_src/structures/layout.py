@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from headrace._src.core.composite import Composite, TypeSpec
 from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor_operators import TensorOperators
 from headrace._src.core.tensor_shape import TensorSpec
 
 # None for a leaf. Else the container's class, what else it is made from, and its members' layouts.
@@ -30,7 +31,7 @@ class Aside:
 def opened(value: Any, expand: bool = False) -> tuple[Any, Any, Sequence[Any]] | None:
     """One level of a layout, with the members themselves; None for a leaf."""
     kind = type(value)
-    if kind in _NEVER_NESTED:
+    if kind in _NEVER_NESTED or issubclass(kind, TensorOperators):
         return None
     if kind is list or kind is tuple:
         return kind, None, value
@@ -75,6 +76,8 @@ def closed(kind: Any, detail: Any, members: list[Any]) -> Any:
 
 def split(structure: Any, expand: bool = False) -> tuple[list[Any], Layout]:
     """The leaves in order, and the layout. With `expand`, composite tensors are taken apart too."""
+    if type(structure) is Tensor:
+        return [structure], None
     leaves: list[Any] = []
 
     def visit(value: Any) -> Layout:

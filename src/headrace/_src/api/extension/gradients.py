@@ -52,7 +52,7 @@ class _WholeRule(GradientRule):
     """Takes the gradient of every output, and then every input and output."""
 
     @functools.cached_property
-    def _parameters(self) -> list[tuple[str, int]]:
+    def parameters(self) -> list[tuple[str, int]]:
         count = len(self._signature.inputs)
         places = range(count + len(self._signature.outputs))
         return [("gradient", at) for at in places[count:]] + [("tensor", at) for at in places]
