@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context
@@ -100,6 +100,8 @@ class Interpreter:
                 )
             )
         self._steps.reverse()
+        leaves = [node.op.name for node in nodes if not any(node.functions())]
+        self._count_ops = runtime_metrics.uncompiled_ops.ticker(self, leaves)
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
         if not context.node:  # The outermost function silences NumPy's warnings for all of them.
@@ -135,6 +137,7 @@ class Interpreter:
             pairs = zip(node.inputs, arrays, strict=True)
             specs = [Spec(value.dtype, np.shape(array)) for value, array in pairs]
             raise node.op.explain(fault, specs, node.attrs, node.name) from None
+        self._count_ops()
         results = list(self._results(values))
         for name, result in zip(self._names, results, strict=True) if dead is not None else ():
             if result is _DEAD:
