@@ -1,5 +1,6 @@
 """Walks Headrace's public modules beside TensorFlow's."""
 
+import importlib
 import inspect
 
 import tensorflow
@@ -20,7 +21,16 @@ def modules(path="tf", ours=headrace, theirs=tensorflow):
         member = None if name in OUT_OF_SCOPE or path == "tf.raw_ops" else getattr(ours, name)
         # An alias, such as one module under a second name, is walked where it is at home.
         if inspect.ismodule(member) and member.__name__ == f"{ours.__name__}.{name}":
-            yield from modules(f"{path}.{name}", member, getattr(theirs, name, None))
+            yield from modules(f"{path}.{name}", member, _counterpart(theirs, name))
+
+
+def legacy(name):
+    """TF1's `layers` or `rnn_cell`, as TF_USE_LEGACY_KERAS=1 gives them. Keras 3 stays in place."""
+    return importlib.import_module(f"tf_keras.api._v1.keras.__internal__.legacy.{name}")
+
+
+def _counterpart(theirs, name):
+    return legacy(name) if name in ("layers", "rnn_cell") else getattr(theirs, name, None)
 
 
 def shared(ours, theirs):

@@ -50,6 +50,7 @@ __getattr__, __dir__, __all__ = _exports(
         "session.wrapping": "wrap_function",
         "state.variable": "VariableAggregation",
     },
-    submodules="""debugging dtypes gfile graph_util image initializers io linalg logging lookup
-        losses manip math nn queue ragged random saved_model sets sparse spectral strings train""",
+    submodules="""debugging dtypes gfile graph_util image initializers io layers linalg logging
+        lookup losses manip math nn queue ragged random saved_model sets sparse spectral strings
+        train""",
 )

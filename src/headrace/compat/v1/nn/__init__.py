@@ -11,5 +11,8 @@ __getattr__, __dir__, __all__ = _exports(
             sampled_softmax_loss softmax_cross_entropy_with_logits
             softmax_cross_entropy_with_logits_v2 xw_plus_b""",
         "api.v1.programs": "moments",
+        "api.v1.rnn.sequences": """bidirectional_dynamic_rnn dynamic_rnn raw_rnn
+            static_bidirectional_rnn static_rnn""",
     },
+    submodules="rnn_cell",
 )

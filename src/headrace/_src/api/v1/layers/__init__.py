@@ -1,0 +1,1 @@
+"""TF1's layers, whose variables are found through variable scopes."""
