@@ -59,7 +59,7 @@ def test_e6_bad_inputs_are_refused():
         raw.MatMul(tf.constant(M))
 
 
-@pytest.mark.parametrize("name", ["/device:TPU:0", "not a device"])
+@pytest.mark.parametrize("name", ["/job:absent/task:0", "not a device"])
 def test_e6_an_absent_or_malformed_device_is_refused(name):
     with pytest.raises(errors.InvalidArgumentError, match=name), tf.device(name):
         ops.Neg(x=1.0)

@@ -5,9 +5,11 @@ from headrace._src.base.lazy import lazy_exports as _lazy_exports
 __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
-        "api.machine": """LogicalDevice PhysicalDevice get_visible_devices list_logical_devices
-            list_physical_devices set_visible_devices""",
+        "api.machine": """LogicalDevice LogicalDeviceConfiguration PhysicalDevice
+            get_logical_device_configuration get_soft_device_placement get_visible_devices
+            list_logical_devices list_physical_devices set_logical_device_configuration
+            set_soft_device_placement set_visible_devices""",
         "function.polymorphic": "functions_run_eagerly run_functions_eagerly",
     },
-    submodules="threading",
+    submodules="experimental threading",
 )

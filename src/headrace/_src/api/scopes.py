@@ -2,17 +2,14 @@
 
 import contextlib
 import functools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from headrace._src.base.errors import invalid
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.core.registry import raw
+from headrace._src.graph.replay import on_device
 from headrace._src.session.defaults import current_graph
-
-_HOST_NAME = re.compile(r"(/?job:localhost)?(/replica:0)?(/task:0)?(/?(device:)?(?i:cpu)(:[0*])?)?")
 
 
 class name_scope:
@@ -115,14 +112,17 @@ def gives_operation(function: Callable[..., None]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def device(device_name: str | None) -> Iterator[None]:
-    """Ask for a device. There is one, the CPU, and it stands in for a GPU as well."""
-    if (graph := current_graph()) is not None:
-        with graph.device(device_name):
-            yield
-        return
-    if device_name is not None and not isinstance(device_name, str):
-        raise RuntimeError(f"a device is given by its name, got {device_name!r}")
-    if not _HOST_NAME.fullmatch(re.sub(r"(?i:gpu)(:\d+)?", "cpu", device_name or "")):
-        raise invalid(f"there is no device {device_name!r}; the only one is /device:CPU:0")
-    yield
+def device(device_name: Any) -> Iterator[None]:
+    """Ask for a device for the ops inside, by a full or partial name.
+
+    What the name leaves open comes from the scopes around it, and None ignores those.
+    """
+    name = (
+        device_name if isinstance(device_name, str) else getattr(device_name, "name", device_name)
+    )
+    graph = current_graph()
+    if graph is None and name is not None and not isinstance(name, str):
+        refusal = RuntimeError if callable(name) else ValueError
+        raise refusal(f"a device is given by its name, got {device_name!r}")
+    with on_device(name) if graph is None else graph.device(name):
+        yield

@@ -66,7 +66,8 @@ def _with_constants(op: Any, inputs: Sequence[Any], given: dict[str, Any]) -> li
             key.append(tuple(each))
         else:
             return flat_operands(op.signature, inputs, given)
-    if current_trace() is not None or not op.type_attributes.isdisjoint(given):
+    is_on_host = current_trace() is None and current.idle is None  # Or constants go elsewhere.
+    if not is_on_host or not op.type_attributes.isdisjoint(given):
         return flat_operands(op.signature, inputs, given)
     if (known := _constants.get(frozen := tuple(key))) is None:
         if len(_constants) >= MOST_REMEMBERED:

@@ -13,6 +13,7 @@ from numpy import ndarray
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
 from headrace._src.base.errors import OpError
 from headrace._src.core.context import Context, Resources, box
+from headrace._src.core.devices import DeviceTensor, asks_for_devices
 from headrace._src.core.handlers import Handler, current
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
@@ -42,7 +43,8 @@ def _with_errstate(kernel: Callable[..., Any], *arrays: Array) -> Any:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.executor: Any = None  # Takes this thread's ops to run them later, if it is set.
+        self.executor: Any = None  # Takes this thread's ops, if it is set: the queue or a placer.
+        self.queue: Any = None  # Runs them later, under an asynchronous executor.
         self.quietly: Any = _with_errstate
         if int(np.__version__.partition(".")[0]) >= 2:  # Before, errstate is no context variable.
             context = contextvars.copy_context()
@@ -56,13 +58,14 @@ thread = _Thread()
 class Attrs(dict[str, Any]):
     """Complete attributes, with what eager runs of them have worked out. They never change."""
 
-    __slots__ = ("dtypes", "held", "is_leaf", "kernels", "reads", "recorders")
+    __slots__ = ("dtypes", "held", "is_leaf", "is_placed", "kernels", "reads", "recorders")
 
     def __init__(self, op: Any, attrs: dict[str, Any]) -> None:
         super().__init__(attrs)
         self.dtypes: list[DType] = op.output_dtypes(attrs)
         self.reads: list[int] = op.read_positions(attrs)
         self.is_leaf = not op.takes_context
+        self.is_placed = op.takes_functions and asks_for_devices(attrs)
         self.recorders: dict[Any, Any] = {}  # For tapes, by which inputs are watched.
         # By the inputs' shapes. With one output a kernel gives that alone, to be made a `held`.
         self.kernels: dict[Any, Callable[..., Any]] = {}
@@ -104,6 +107,11 @@ def _with_context(op: Any, attrs: Attrs) -> Callable[..., list[Array]]:
 def run(op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
     if type(attrs) is not Attrs:
         attrs = Attrs(op, attrs)
+    for tensor in inputs:
+        if type(tensor) is not Tensor and isinstance(tensor, DeviceTensor):
+            return placed(op, inputs, attrs)
+    if attrs.is_placed:
+        return placed(op, inputs, attrs)
     arrays: Sequence[Array]
     key: tuple[Any, ...]
     if len(inputs) == 2:  # Two comprehensions would cost as much as a small kernel.
@@ -131,6 +139,11 @@ def run(op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
     return [Tensor(result, attrs.dtypes[0])]
 
 
+def placed(op: Any, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
+    """Run an op that involves other devices. Placement builds on this module, so goes by name."""
+    return importlib.import_module("headrace._src.core.placement").execute(op, inputs, attrs)
+
+
 def as_held(result: Any, held: np.dtype[Any]) -> Array:
     """What a kernel gave for one output, as an array of that output's type."""
     if isinstance(result, ndarray):
@@ -148,7 +161,8 @@ class _Host(Handler):
         return run(op, inputs, attrs) if executor is None else executor.submit(op, inputs, attrs)
 
     def constant(self, array: Array, dtype: DType) -> Tensor:
-        return Tensor(array, dtype)
+        executor = thread.executor
+        return Tensor(array, dtype) if executor is None else executor.constant(array, dtype)
 
     def accessed(self, variable: Any) -> None:
         """Only tapes and traces need to know."""

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import OpError, failed_precondition
 from headrace._src.core import cancellation, eager
+from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.handlers import current
 from headrace._src.core.spec import Shape, Spec
 from headrace._src.core.tensor import Tensor, new_identity
@@ -28,10 +29,13 @@ _entered = _Entered()
 
 
 class _Job:
-    __slots__ = ("attrs", "error", "inputs", "managers", "op", "outputs", "queue")
+    __slots__ = ("attrs", "error", "inputs", "managers", "op", "outputs", "queue", "run")
 
-    def __init__(self, queue: "_Queue", op: Any, inputs: Sequence[Tensor], attrs: Any) -> None:
+    def __init__(
+        self, queue: "_Queue", op: Any, inputs: Sequence[Tensor], attrs: Any, run: Any
+    ) -> None:
         self.queue, self.op, self.inputs, self.attrs = queue, op, tuple(inputs), attrs
+        self.run = run
         self.managers = cancellation.entered.managers
         self.error: BaseException | None = None
         self.outputs: Sequence[Tensor] = [
@@ -88,14 +92,25 @@ class _Queue:
         self._worker: threading.Thread | None = None
         self.error: BaseException | None = None
         self.is_reported = False
+        # Workers that have been sent ops of this queue. Each tells it if one of those fails.
+        self.workers: set[Any] = set()
+        self.epoch = new_identity()  # A worker drops the ops behind a failure in the same epoch.
 
     def submit(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> Sequence[Tensor]:
+        if type(attrs) is not eager.Attrs:
+            attrs = eager.Attrs(op, attrs)
+        if attrs.is_placed or any(isinstance(tensor, DeviceTensor) for tensor in inputs):
+            return eager.placed(op, inputs, attrs)
+        return self.add(op, inputs, attrs, eager.run)
+
+    def constant(self, array: Array, dtype: DType) -> Tensor:
+        return Tensor(array, dtype)
+
+    def add(self, op: Any, inputs: Sequence[Tensor], attrs: Any, run: Any) -> Sequence[Tensor]:
         for tensor in inputs:
             if type(tensor) is not Tensor and not isinstance(tensor, _Pending):
                 tensor._array  # noqa: B018  (One that escaped from a trace refuses here.)
-        job = _Job(
-            self, op, inputs, attrs if type(attrs) is eager.Attrs else eager.Attrs(op, attrs)
-        )
+        job = _Job(self, op, inputs, attrs, run)
         outputs = job.outputs
         with self._changed:
             while len(self._jobs) >= _MOST_QUEUED:
@@ -126,10 +141,25 @@ class _Queue:
         with self._changed:
             while self._jobs:
                 self._wait()
+        for worker in list(self.workers):
+            self.workers.discard(worker)
+            worker.settle()
+
+    def wait(self) -> None:
+        self.drain()
+        if (error := self.error) is not None:
+            self.report(error)
+
+    def fail(self, error: BaseException, epoch: int) -> None:
+        """Hear that an op failed on a worker."""
+        with self._changed:
+            if self.error is None and epoch == self.epoch:
+                self.error, self.is_reported = error, False
 
     def clear(self) -> None:
         with self._changed:
-            self.error = None
+            if self.error is not None:
+                self.error, self.epoch = None, new_identity()
 
     def report(self, error: BaseException) -> NoReturn:
         self.is_reported |= error is self.error
@@ -148,7 +178,7 @@ class _Queue:
         cancellation.entered.managers = job.managers
         failure = None
         try:
-            results = eager.run(job.op, job.inputs, job.attrs)
+            results = job.run(job.op, job.inputs, job.attrs)
             for tensor, result in zip(job.outputs, results, strict=True):
                 _slot.__set__(tensor, result._array)
                 tensor.__class__ = Tensor
@@ -183,10 +213,8 @@ class Executor:
 
     def wait(self) -> None:
         """Return once every op has run, or raise the error that stopped them."""
-        if (queue := self._queue) is not None:
-            queue.drain()
-            if (error := queue.error) is not None:
-                queue.report(error)
+        if self._queue is not None:
+            self._queue.wait()
 
     def clear_error(self) -> None:
         """Accept ops again. The results of those that failed or were dropped keep the error."""
@@ -194,7 +222,7 @@ class Executor:
             self._queue.clear()
 
     def __enter__(self) -> Self:
-        if (outer := eager.thread.executor) is not None and outer is not self._queue:
+        if (outer := eager.thread.queue) is not None and outer is not self._queue:
             outer.drain()  # Its ops come first in the program.
         _entered.outer.append(outer)
         _switch_to(self._queue)
@@ -210,8 +238,14 @@ class Executor:
 
 
 def _switch_to(queue: _Queue | None) -> None:
-    eager.thread.executor = queue
+    thread = eager.thread
+    route(queue, None if thread.executor is thread.queue else thread.executor)
+
+
+def route(queue: _Queue | None, placer: Any) -> None:
+    """Send this thread's eager ops to the placer if there is one, or else to the queue."""
+    eager.thread.queue, eager.thread.executor = queue, placer or queue
     was_idle = current.handler is current.idle
-    current.idle = None if queue is None else eager.HOST
+    current.idle = None if eager.thread.executor is None else eager.HOST
     if was_idle:
         current.handler = current.idle

@@ -13,6 +13,15 @@ from headrace._src.core.tensor_shape import TensorShape
 
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 
+
+class _LocalTask:
+    """What this process is called. Joining a cluster may change that."""
+
+    name, cpu = HOST.rpartition("/")[0], HOST
+
+
+local_task = _LocalTask()
+
 # Tapes know a tensor by this number, so they need not keep it alive.
 new_identity = itertools.count().__next__
 
@@ -56,7 +65,7 @@ class Tensor(TensorOperators):
     @property
     def device(self) -> str:
         """Where the tensor was computed."""
-        return HOST
+        return local_task.cpu
 
     backing_device = device
 

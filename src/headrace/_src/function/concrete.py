@@ -11,6 +11,8 @@ from headrace._src.autodiff.splitting import call, set_apart
 from headrace._src.base import runtime_metrics
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
+from headrace._src.core.devices import DeviceTensor
+from headrace._src.core.eager import HOST
 from headrace._src.core.handlers import current
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
@@ -22,6 +24,7 @@ from headrace._src.structures import nest
 from headrace._src.structures.layout import join, split
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_PLAIN = {Tensor}
 
 
 def bound(signature: inspect.Signature, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
@@ -74,6 +77,9 @@ class ConcreteFunction:
         self._variables = tuple(trace.variables.values())
         self._function = trace.finish(self._outputs, self._captures)
         self._dtypes = [value.dtype for value in self._function.results]
+        self._is_placed = self._function.is_placed or any(
+            isinstance(each, DeviceTensor) for each in self._captures
+        )
         self._executable = engines.find(engine)(self._function)
 
     def _labels(self) -> list[str]:
@@ -104,7 +110,10 @@ class ConcreteFunction:
         if deferred.on_use:
             deferred.on_use()
         start = time.perf_counter()
-        if (handler := current.handler) is None:
+        handler = current.handler
+        if handler is None and (self._is_placed or not _PLAIN.issuperset(map(type, tensors))):
+            handler = HOST  # As one op, the call finds its devices.
+        if handler is None:
             arrays = self._executable(*[x._array for x in (*tensors, *self._captures)])
             results = list(map(Tensor, arrays, self._dtypes))
         else:

@@ -1,6 +1,7 @@
 """The one graph IR: nodes, the values between them, and functions."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -43,7 +44,7 @@ class Value(Spec, Operators):
 class Node:
     """One use of an op. A function attribute holds a `Function`."""
 
-    __slots__ = ("attrs", "controls", "fault", "inputs", "name", "op", "outputs")
+    __slots__ = ("attrs", "controls", "device", "fault", "inputs", "name", "op", "outputs")
 
     def __init__(
         self,
@@ -59,6 +60,7 @@ class Node:
         self.attrs = attrs
         self.name = name
         self.controls = tuple(controls)
+        self.device = ""  # What a trace asked for. Nodes are placed before the engine gets them.
         # Shapes that cannot agree are no error until the node runs: its branch may never be taken.
         self.fault: OpError | None = None
         if specs is None:
@@ -113,6 +115,11 @@ class Function:
 
     def __repr__(self) -> str:
         return self.name
+
+    @functools.cached_property
+    def is_placed(self) -> bool:
+        """Whether any node asks for a device."""
+        return any(node.device for node in self.walk())
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of nested functions too, each function once."""

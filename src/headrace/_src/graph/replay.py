@@ -1,14 +1,33 @@
 """Calls a function's ops again, through the current handlers, so that tapes and traces see them."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from headrace._src.core.eager import active_handler
 from headrace._src.core.gradient_rule import GRADIENT_ATTR
-from headrace._src.core.handlers import Handler, handled_by
+from headrace._src.core.handlers import Handler, current_trace, handled_by
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.ir import Function, Value
 from headrace._src.graph.tracing import SymbolicTensor, Trace, refine
+
+
+@contextlib.contextmanager
+def on_device(name: str | None) -> Iterator[None]:
+    """Ask for a device, for the nodes that are traced and for the ops that run at once."""
+    from headrace._src.core import placement  # Most programs never need it.
+
+    trace = current_trace()
+    with placement.asking_for(placement.within(placement.scope.request, name)):
+        if trace is None:
+            yield
+            return
+        outer = trace.asked_device
+        trace.asked_device = placement.within(outer, name)
+        try:
+            yield
+        finally:
+            trace.asked_device = outer
 
 
 def replay(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
@@ -20,6 +39,10 @@ def replay(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
             attrs = attrs | {GRADIENT_ATTR: attrs[GRADIENT_ATTR].moved(known)}
         if node.op.name == "Const":
             outputs = [handler.constant(attrs["value"], attrs["dtype"])]
+        elif node.device:
+            with on_device(node.device):
+                inputs = [known[value] for value in node.inputs]
+                outputs = list(active_handler().apply(node.op, inputs, attrs))
         else:
             outputs = list(handler.apply(node.op, [known[value] for value in node.inputs], attrs))
         for value, tensor in zip(node.outputs, outputs, strict=True):

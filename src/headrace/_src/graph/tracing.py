@@ -58,6 +58,11 @@ class SymbolicTensor(Tensor):
             f"{node.name if node else self.trace.names.get(self.value, 'input')}:{self.value.index}"
         )
 
+    @property
+    def device(self) -> str:
+        """The device that its node asks for, or an empty string."""
+        return self.value.node.device if self.value.node else ""
+
     def set_shape(self, shape: Any) -> None:
         super().set_shape(shape)
         refine(self, TensorShape(shape)._dims)
@@ -118,6 +123,7 @@ class Trace(Handler):
     """
 
     is_graph = False  # Whether only its edges order its nodes, as in a Graph that a session runs.
+    asked_device = ""  # The device that new nodes ask for.
 
     def __init__(self, name: str, outer: Handler | None = None) -> None:
         self.name = name
@@ -170,6 +176,7 @@ class Trace(Handler):
         node = Node(op, list(map(self.value_of, inputs)), attrs, self._unique(op.name))
         if node.fault:
             raise ValueError(node.fault.message)
+        node.device = self.asked_device
         self.nodes.append(node)
         _follow_integers(node)
         return [SymbolicTensor(value, self) for value in node.outputs]

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from headrace._src.core import device_names
 from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.graph.encoding import encode
 from headrace._src.graph.tracing import SymbolicTensor
-from headrace._src.session import devices
 from headrace._src.session.defaults import current_graph, entered
 from headrace._src.session.naming import check_name
 from headrace._src.session.operation import Operation, operation_of
@@ -103,7 +103,7 @@ class Contexts:
             return _set(self._open, "devices", ())
         if not callable(wanted):
             wanted = wanted.to_string() if hasattr(wanted, "to_string") else wanted
-            devices.parts_of(wanted)
+            device_names.parts_of(wanted)
         return _set(self._open, "devices", (*self._open.devices, wanted))
 
     @contextlib.contextmanager
@@ -135,7 +135,7 @@ class Contexts:
                 chosen = wanted(operation) or ""
                 operation._device = chosen.to_string() if hasattr(chosen, "to_string") else chosen
             else:
-                operation._device = devices.merged(wanted, operation._device)
+                operation._device = device_names.merged(wanted, operation._device)
         groups = {name for each in self._open.colocated for name in each.colocation_groups()}
         if groups:
             operation._stored["_class"] = encode("list(string)", sorted(groups))

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, Self
 from headrace._src.base import runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.core import device_registry
 from headrace._src.core.cancellation import CancellationManager
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.tensor import HOST
 from headrace._src.engine.program import Program
 from headrace._src.graph.ir import SWITCHES, has_effect
-from headrace._src.session import devices
 from headrace._src.session.cutting import cut, needed
 from headrace._src.session.defaults import entered
 from headrace._src.session.fetching import Fetches, element_of, fed_array, fed_arrays
@@ -231,10 +231,10 @@ class Session:
                 self._programs, self._edits, self._placed = {}, self._graph._edits, 0
             added = self._graph._operations[self._placed :]
             for each in () if self._is_soft else added:
-                if each.device and not devices.is_present(each.device):
+                if each.device and not device_registry.is_present(each.device):
                     raise invalid(
-                        f"{each.name!r} asks for the device {each.device}, and the only one is "
-                        f"{HOST}. To run it there, set allow_soft_placement in the ConfigProto."
+                        f"{each.name!r} asks for the device {each.device}, which is absent. "
+                        f"To run it on {HOST}, set allow_soft_placement in the ConfigProto."
                     )
             self._placed += len(added)
 

@@ -16,7 +16,7 @@ from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape
 from headrace._src.core.subscripts import slice_arguments, subscript
-from headrace._src.core.tensor import HOST, Tensor, value_text
+from headrace._src.core.tensor import Tensor, local_task, value_text
 from headrace._src.core.tensor_operators import TensorOperators
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.core.trackable import VARIABLE_VALUE, Trackable, deferred
@@ -123,7 +123,10 @@ class Variable(TensorOperators, Trackable):
         self._trainable = not is_read_late if trainable is None else trainable
         self._constraint = constraint
         self._synchronization, self._aggregation = synchronization, aggregation
-        self._hold(value._array.copy())
+        if current.idle is None and type(value) is Tensor:
+            self._hold(value._array.copy())
+        else:  # It may belong on another device. Devices are a layer above.
+            importlib.import_module("headrace._src.devices.variables").place(self, value)
 
     @classmethod
     def _around(
@@ -205,7 +208,7 @@ class Variable(TensorOperators, Trackable):
     @property
     def device(self) -> str:
         """Where the value is kept."""
-        return HOST
+        return local_task.cpu
 
     @property
     def handle(self) -> Tensor:
@@ -324,12 +327,14 @@ class Variable(TensorOperators, Trackable):
             return self
 
         part = subscript(self.read_value(), key)
-        is_traced = isinstance(part, SymbolicTensor)
-        same: Any = (
-            _TracedPart(part.value, part.trace) if is_traced else _Part(part._array, part.dtype)
-        )
+        same = self._part_like(part)
         same._identity, same.assign = part._identity, assign
         return same
+
+    def _part_like(self, part: Tensor) -> Any:
+        if isinstance(part, SymbolicTensor):
+            return _TracedPart(part.value, part.trace)
+        return _Part(part._array, part.dtype)
 
     def __iter__(self) -> Any:
         return iter(self.read_value())

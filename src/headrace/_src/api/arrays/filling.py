@@ -12,7 +12,7 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
-from headrace._src.core.handlers import current_trace
+from headrace._src.core.handlers import current
 from headrace._src.core.registry import raw
 from headrace._src.core.static import shape_of
 from headrace._src.core.tensor import Tensor
@@ -29,8 +29,8 @@ def _remembered(value: int, dtype: DType) -> Tensor:
 
 def element(value: int, dtype: DType) -> Tensor:
     """The scalar 0 or 1. The zero of strings is the empty one."""
-    scalar, trace = _remembered(value, dtype), current_trace()
-    return scalar if trace is None else trace.constant(scalar._array, dtype)
+    scalar, handler = _remembered(value, dtype), current.handler
+    return scalar if handler is None else handler.constant(scalar._array, dtype)
 
 
 def _refuse_layout(layout: Any) -> None:

@@ -1,0 +1,1 @@
+"""Custom, parallel and remote devices, and functions that span devices."""
