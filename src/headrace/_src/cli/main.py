@@ -107,6 +107,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--outputs", metavar="NAME,...", help="the tensors to end at")
     _add_source_flags(convert)
 
+    capi = command("capi", "installing", "build a libtensorflow for C, C++, Rust and Go programs")
+    capi.add_argument("action", choices=["install"], help="write the library and its headers")
+    capi.add_argument("prefix", metavar="PREFIX", help="the folder that gets lib/ and include/")
+
     command("demo", "demo.show", "read newly drawn digits with a small trained model")
     return parser
 

@@ -1,0 +1,1 @@
+"""One Python function for each C function that the shim hands on, under the same name."""

@@ -1,0 +1,35 @@
+"""The Python objects that C holds.
+
+A handle is a number that is never used twice, so a stale or wrong pointer is an error, not a crash.
+"""
+
+import itertools
+from typing import Any
+
+from headrace._src.base.errors import invalid
+from headrace._src.capi.native import HANDLE_TYPES
+
+# Aligned and far from zero, as Go's collector wants of anything that is typed as a pointer.
+_next_handle = itertools.count(1 << 52, 16).__next__
+
+
+class Handles(dict[int, Any]):
+    """The live objects of one C type."""
+
+    def __init__(self, type_name: str) -> None:
+        self._type_name = type_name
+
+    def __missing__(self, handle: int) -> Any:
+        cause = "has been deleted, or is none" if handle else "is null"
+        raise invalid(f"the {self._type_name} {cause}")
+
+    def add(self, item: Any) -> int:
+        self[handle := _next_handle()] = item
+        return handle
+
+    def take(self, handle: int) -> Any:
+        """The object, whose handle ends here."""
+        return self.pop(handle) if handle in self else self[handle]
+
+
+HANDLES = {name: Handles(name) for name in HANDLE_TYPES}
