@@ -64,6 +64,7 @@ class Op:
         self.takes_context = "context" in keywords_of(kernel)
         self.shape_rule: Callable[..., Any] | None = None
         self.expansion: Callable[..., Any] | None = None
+        self.update_rule: Callable[..., Any] | None = None
         self.attribute_check: Callable[..., Any] | None = None
         self.has_list_input = any(argument.is_list for argument in signature.inputs)
         self.arity = -1 if self.has_list_input else len(signature.inputs)
@@ -88,6 +89,11 @@ class Op:
     def expand(self, rule: Rule) -> Rule:
         """Set the rule that restates the op in simpler ones, or returns None to leave it be."""
         self.expansion = rule
+        return rule
+
+    def update(self, rule: Rule) -> Rule:
+        """For an op on variables, set the rule that traces their new values from their old ones."""
+        self.update_rule = rule
         return rule
 
     def gradient(
@@ -169,6 +175,11 @@ class Op:
             return None
         result = self.expansion(*self._nested(inputs, attrs), **with_attrs(self.expansion, attrs))
         return None if result is None else flatten(self.signature.outputs, result)
+
+    def updated(self, old: Sequence[Any], others: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
+        """The variables' new values. `others` are the inputs after their handles."""
+        assert self.update_rule
+        return self.update_rule(*old, *others, **with_attrs(self.update_rule, attrs))
 
     def _narrow(self, attrs: Attrs) -> list[bool]:
         return [self.widen and dtype in _HALF_PRECISION for dtype in self.input_dtypes(attrs)]

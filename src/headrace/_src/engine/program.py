@@ -1,7 +1,7 @@
 """The pipeline from a function to a callable.
 
-    raise TF1 control flow -> inline, fold -> take variables for weights -> enclose loops
-    -> partition
+    raise TF1 control flow -> inline, fold -> take variables for weights
+    -> restate updates as arithmetic -> enclose loops -> partition
 
 and then, for each compilable part and each set of input shapes:
 
@@ -17,6 +17,7 @@ from headrace._src.core.context import Context, Resources
 from headrace._src.core.signature import Body
 from headrace._src.core.variable import writes
 from headrace._src.engine.specialiser import Specialiser, interpreted, is_worthwhile
+from headrace._src.engine.updating import Updater
 from headrace._src.engine.user_passes import after_passes
 from headrace._src.executor.interpreter import body_of
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
@@ -25,6 +26,7 @@ from headrace._src.passes import columns
 from headrace._src.passes.loops import bounds, enclosed, is_enclosure
 from headrace._src.passes.optimise import optimised
 from headrace._src.passes.partition import partition, shape_arithmetic
+from headrace._src.passes.updates import deferred
 
 
 class Program:
@@ -46,10 +48,10 @@ class Program:
         for node in function.nodes:
             if node.fault:
                 raise node.fault
-        is_eager = self._mode == "always"
-        self._body = (
-            interpreted(function) if self._mode == "never" else _compiled(function, is_eager)
-        )
+        if self._mode == "never":
+            self._body = interpreted(function)
+        else:
+            self._body = _whole(function, self._resources, self._mode == "always")
         self.function, self._shapes = function, shapes
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
@@ -61,8 +63,20 @@ class Program:
         return self._body(context, arguments)
 
 
+def _whole(function: Function, resources: Resources, is_eager: bool) -> Body:
+    """For the outermost function, a branch or a loop's body."""
+    plain = functools.partial(_compiled, function, resources, is_eager)
+    if (found := deferred(function, resources)) is None:
+        return plain()
+    return Updater(found, _compiled(found.function, resources, is_eager), plain)
+
+
 def _compiled(
-    function: Function, is_eager: bool, is_hopeful: bool = True, shapes: Sequence[int] = ()
+    function: Function,
+    resources: Resources,
+    is_eager: bool,
+    is_hopeful: bool = True,
+    shapes: Sequence[int] = (),
 ) -> Body:
     """`shapes` are the positions of parameters that hold shapes.
 
@@ -71,12 +85,14 @@ def _compiled(
     guards: dict[Function, list[int]] = {}
 
     def bind(node: Node, inner: Function) -> Body:
+        if inner not in guards and is_enclosure(node):
+            return _compiled(inner, resources, is_eager, False)
         if inner not in guards:
-            return _compiled(inner, is_eager, not is_enclosure(node))
+            return _whole(inner, resources, is_eager)
         bets = bool(masks) and columns.has_bet(inner)
         if not (bets or any(map(is_enclosure, inner.nodes))):
             return Specialiser(inner, guards[inner], is_eager)
-        otherwise = functools.partial(_compiled, inner, is_eager, False, guards[inner])
+        otherwise = functools.partial(_compiled, inner, resources, is_eager, False, guards[inner])
         return Specialiser(inner, guards[inner], is_eager, otherwise, bets)
 
     if has_dead_values(function):

@@ -1,5 +1,6 @@
 """A function with known shapes as one native call."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.core.variable import writes
 from headrace._src.graph.ir import Function
 from headrace._src.jit import native, threads
+from headrace._src.jit.leases import SPARE_BLOCKS, Lease, Lender, is_leasable
 from headrace._src.jit.lowering import lower
 from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_out
 from headrace._src.jit.steps import Nest, Steps
@@ -32,9 +34,18 @@ class Plan:
             raise OverflowError("a buffer has more elements than an offset table can count")
         self.weights = {b: b.weight for each in buffers for b in each if b.weight}
         self.variables = list({v for weight in self.weights.values() for v in weight.variables})
-        self.offsets, self.arena_bytes = lay_out(
-            [[b for b in each if not b.weight] for each in buffers]
+        ends = collections.Counter([*buffers[0], *buffers[-1]])
+        self.borrowed, leased = (
+            [at for at, view in enumerate(views) if ends[view.buffer] == 1 and is_leasable(view)]
+            for views in (self.inputs, self.outputs)
         )
+        self.lenders = {at: Lender(self.outputs[at]) for at in leased}
+        self.leased = [self.outputs[at].buffer for at in leased]
+        outside = {*self.weights, *self.leased}
+        self.offsets, self.own_bytes = lay_out(
+            [[b for b in each if b not in outside] for each in buffers]
+        )
+        self.arena_bytes = self.own_bytes + SPARE_BLOCKS * sum(map(copy_bytes, self.leased))
         self._idle: list[_Instance] = []
 
     def _idle_instance(self) -> "_Instance":
@@ -48,13 +59,19 @@ class Plan:
     def __call__(self, arguments: Sequence[Array], stopwatch: Any = None) -> list[Array] | None:
         """The results, or None if a kernel met a value that it cannot judge."""
         instance = self._idle_instance()
-        for view, array in zip(instance.inputs, arguments, strict=False):
-            view[...] = array
+        if instance.moved:
+            leased = instance.pointed_at(self, arguments)
+        else:
+            for view, array in zip(instance.inputs, arguments, strict=False):
+                view[...] = array
         pool = stopwatch or self._pool
         if self.is_shared and pool.resting:
             pool.wake()
         has_failed = pool.enter(pool.address, instance.address, 0)
         results = None if has_failed else [view.copy() for view in instance.outputs]
+        if results is not None and instance.moved:
+            for position, array in leased:
+                results.insert(position, array)
         self._idle.append(instance)
         return results
 
@@ -65,7 +82,7 @@ class _Instance:
     def __init__(self, plan: Plan) -> None:
         self.writes = writes.count
         self._versions = [variable.version for variable in plan.variables]
-        arena = aligned_zeros(plan.arena_bytes, np.dtype(np.uint8))
+        arena = aligned_zeros(plan.own_bytes, np.dtype(np.uint8))
         self._memory = {buffer: weight.get() for buffer, weight in plan.weights.items()}
         for buffer, start in plan.offsets.items():
             held = numpy_dtype(buffer.dtype)
@@ -74,13 +91,42 @@ class _Instance:
             if buffer.border and any(buffer.border[0]):
                 self._memory[buffer][:] = np.frombuffer(buffer.border[0], held)
         self.inputs = list(map(self._array, plan.inputs))
-        self.outputs = list(map(self._array, plan.outputs))
+        self.outputs = [
+            self._array(x) for at, x in enumerate(plan.outputs) if at not in plan.lenders
+        ]
 
         addresses = {buffer: address_of(array) for buffer, array in self._memory.items()}
-        self._writer = TableWriter(plan.kernels, addresses)
+        self._writer = TableWriter(plan.kernels, addresses | dict.fromkeys(plan.leased, 0))
         head = [address_of(self._writer.failure), plan.is_shared, 0, len(plan.steps)]
-        self.call = np.array(head + self._writer.words(plan.steps), np.int64)
+        words, views = self._writer.table(plan.steps)
+        self.call = np.array(head + words, np.int64)
         self.address = address_of(self.call)
+
+        # The buffers that lie elsewhere from call to call, and the words that point into them.
+        self._homes = {at: addresses[plan.inputs[at].buffer] for at in plan.borrowed}
+        moving = [*(plan.inputs[at].buffer for at in plan.borrowed), *plan.leased]
+        self.moved = numbers = {buffer: number for number, buffer in enumerate(moving)}
+        found = [(len(head) + at, view.buffer) for at, view in views if view.buffer in numbers]
+        self._words = np.array([at for at, _ in found], np.intp)
+        self._owners = np.array([numbers[buffer] for _, buffer in found], np.intp)
+        starts = np.array([addresses.get(buffer, 0) for _, buffer in found], np.int64)
+        self._offsets = self.call[self._words] - starts
+
+    def pointed_at(self, plan: Plan, arguments: Sequence[Array]) -> list[tuple[int, Array]]:
+        """Take the arguments, leased ones where they lie. Gives the leased results, by position."""
+        starts = []
+        for position, (view, array) in enumerate(zip(self.inputs, arguments, strict=False)):
+            home = self._homes.get(position)
+            if home and type(lease := array.base) is Lease:
+                starts.append(lease.address)
+                continue
+            view[...] = array
+            if home:
+                starts.append(home)
+        leased = [(position, lender.array()) for position, lender in plan.lenders.items()]
+        starts += [array.base.address for _, array in leased]  # type: ignore[union-attr]
+        self.call[self._words] = np.array(starts, np.int64)[self._owners] + self._offsets
+        return leased
 
     def is_current(self, plan: Plan) -> bool:
         """Whether the weights that the table points to are still the variables' values."""

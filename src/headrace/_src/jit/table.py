@@ -20,10 +20,7 @@ class TableWriter:
         self.failure = np.zeros(1, np.int64)
         self._kept: list[Any] = []  # Arrays that only the table points to.
 
-    def words(self, steps: Sequence[Step]) -> list[int]:
-        return self._table(steps)[0]
-
-    def _table(self, steps: Sequence[Step]) -> tuple[list[int], list[tuple[int, View]]]:
+    def table(self, steps: Sequence[Step]) -> tuple[list[int], list[tuple[int, View]]]:
         """The words, and which of them are the addresses of views."""
         words = [0] * (_STEP_WORDS * len(steps))
         views: list[tuple[int, View]] = []
@@ -42,7 +39,7 @@ class TableWriter:
         return words, views
 
     def _nest(self, nest: Nest, rounds: int) -> tuple[list[int], list[tuple[int, View]]]:
-        words, views = self._table(nest.steps)
+        words, views = self.table(nest.steps)
         self._kept.append(still := np.zeros(rounds, np.int32))
         patches = []
         for at, view in views:

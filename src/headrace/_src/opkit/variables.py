@@ -1,10 +1,13 @@
 """What the ops that read and write variables share."""
 
+from typing import Any
+
 import numpy as np
 
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import invalid, not_found
 from headrace._src.core.context import unbox
+from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape
 from headrace._src.core.variable import VariableState
 
@@ -54,6 +57,11 @@ def kept(array: Array) -> Array:
     if owner.flags.writeable or owner.nbytes != array.nbytes:
         return sealed(array.copy())
     return array
+
+
+def shaped(value: Any, shape: Shape) -> Any:
+    """For update rules: the value, checked, since arithmetic would broadcast it."""
+    return value if value.shape == shape else raw.EnsureShape(value, shape=shape)
 
 
 def rounds(indices: Array) -> list[Array]:

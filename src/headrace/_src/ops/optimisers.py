@@ -11,17 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op
+from headrace._src.opkit import Array, DType, Shape, Spec, describe, invalid, op, raw
 from headrace._src.opkit.indexing import check_indices
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import FLOATS, INDICES, INEXACT
-from headrace._src.opkit.variables import current, rounds, sealed, variable_of
+from headrace._src.opkit.variables import current, rounds, sealed, shaped, variable_of
 
 Formula = Callable[..., Sequence[Any]]
 
 _GRADIENTS = ("grad", "delta")
 _ALL_FORMS = "Apply ResourceApply SparseApply ResourceSparseApply"
 _DENSE = "Apply ResourceApply"
+# Their formulas work on the values of a graph too, so that they compile with the gradients.
+_TRACEABLE = {"GradientDescent", "Momentum", "KerasMomentum", "Adam", "AdamWithAmsgrad"}
+_TRACEABLE |= {"Adagrad", "AdagradV2", "Adadelta", "RMSProp", "CenteredRMSProp"}
 
 
 def _check_settings(given: dict[str, Array], allow_zero_rate: bool = False) -> None:
@@ -119,7 +122,24 @@ def _define(name: str, formula: Formula, names: list[str], count: int, flag: Any
 
     types = {"T": T, "Tindices": INDICES} if "indices" in names else {"T": T}
     define = op(text, name=name, hints={"use_locking": False}, stateful=True, widen=True, **types)
-    define(_kernel(_step(formula, names, count, is_reference), flag)).shape(rule)
+    defined = define(_kernel(_step(formula, names, count, is_reference), flag))
+    defined.shape(rule)
+
+    def update(*inputs: Any, **attrs: Any) -> Sequence[Any]:
+        is_whole = [at < count or each in _GRADIENTS for at, each in enumerate(names)]
+        shapes = [inputs[0].shape if each else () for each in is_whole]
+        return formula(*map(shaped, inputs, shapes), *([attrs[flag]] if flag else []))
+
+    if name.partition("Apply")[2] in _TRACEABLE and "indices" not in names:
+        defined.update(update)
+
+
+def _greater(x: Any, y: Any) -> Any:
+    return raw.Maximum(x, y) if isinstance(x, Spec) else np.maximum(x, y)
+
+
+def _root(x: Any) -> Any:
+    return raw.Sqrt(x) if isinstance(x, Spec) else np.sqrt(x)
 
 
 def _optimiser(
@@ -176,10 +196,10 @@ def _adam(
     grad: Any,
     use_nesterov: bool,
 ) -> Any:
-    rate = lr * np.sqrt(1 - beta2_power) / (1 - beta1_power)
+    rate = lr * _root(1 - beta2_power) / (1 - beta1_power)
     m, v = _averaged(m, grad, beta1), _averaged(v, grad * grad, beta2)
     direction = grad * (1 - beta1) + beta1 * m if use_nesterov else m
-    return var - direction * rate / (np.sqrt(v) + epsilon), m, v
+    return var - direction * rate / (_root(v) + epsilon), m, v
 
 
 @_optimiser("AdamWithAmsgrad", 4, "ResourceApply", FLOATS)
@@ -196,10 +216,10 @@ def _amsgrad(
     epsilon: Any,
     grad: Any,
 ) -> Any:
-    rate = lr * np.sqrt(1 - beta2_power) / (1 - beta1_power)
+    rate = lr * _root(1 - beta2_power) / (1 - beta1_power)
     m, v = _averaged(m, grad, beta1), _averaged(v, grad * grad, beta2)
-    vhat = np.maximum(vhat, v)
-    return var - m * rate / (np.sqrt(vhat) + epsilon), m, v, vhat
+    vhat = _greater(vhat, v)
+    return var - m * rate / (_root(vhat) + epsilon), m, v, vhat
 
 
 @_optimiser("AdaMax", 3, _DENSE, FLOATS)
@@ -221,7 +241,7 @@ def _adamax(
 @_optimiser("AdagradV2", 2)
 def _adagrad_v2(var: Any, accum: Any, lr: Any, epsilon: Any, grad: Any, update_slots: bool) -> Any:
     accum = accum + grad * grad if update_slots else accum
-    return var - grad * lr / (np.sqrt(accum) + epsilon), accum
+    return var - grad * lr / (_root(accum) + epsilon), accum
 
 
 @_optimiser("Adagrad", 2)
@@ -234,7 +254,7 @@ def _adadelta(
     var: Any, accum: Any, accum_update: Any, lr: Any, rho: Any, epsilon: Any, grad: Any
 ) -> Any:
     accum = accum * rho + grad * grad * (1 - rho)
-    update = np.sqrt(accum_update + epsilon) / np.sqrt(accum + epsilon) * grad
+    update = _root(accum_update + epsilon) / _root(accum + epsilon) * grad
     return var - update * lr, accum, accum_update * rho + update * update * (1 - rho)
 
 
@@ -243,7 +263,7 @@ def _rmsprop(
     var: Any, ms: Any, mom: Any, lr: Any, rho: Any, momentum: Any, epsilon: Any, grad: Any
 ) -> Any:
     ms = _averaged(ms, grad * grad, rho)
-    mom = mom * momentum + grad * lr / np.sqrt(ms + epsilon)
+    mom = mom * momentum + grad * lr / _root(ms + epsilon)
     return var - mom, ms, mom
 
 
@@ -252,7 +272,7 @@ def _centered_rmsprop(
     var: Any, mg: Any, ms: Any, mom: Any, lr: Any, rho: Any, momentum: Any, epsilon: Any, grad: Any
 ) -> Any:
     mg, ms = _averaged(mg, grad, rho), _averaged(ms, grad * grad, rho)
-    mom = mom * momentum + grad * lr / np.sqrt(ms - mg * mg + epsilon)
+    mom = mom * momentum + grad * lr / _root(ms - mg * mg + epsilon)
     return var - mom, mg, ms, mom
 
 

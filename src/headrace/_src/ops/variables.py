@@ -37,6 +37,7 @@ from headrace._src.opkit.variables import (
     kept,
     rounds,
     sealed,
+    shaped,
     variable_of,
 )
 
@@ -237,6 +238,8 @@ def Assign(ref: Array, value: Array, *, T: DType, validate_shape: bool = True) -
 
 AssignVariableOp.shape(_unknown)
 Assign.shape(_scalar)
+for _op in (AssignVariableOp, Assign):
+    _op.update(lambda old, value: [value])
 
 
 def _update(handle: Array, dtype: DType, change: Callable[..., Array], *inputs: Array) -> Any:
@@ -317,6 +320,9 @@ _COMBINATIONS: dict[str, tuple[np.ufunc | None, Any]] = {
 
 for _name, _ufunc in (("AssignAdd", np.add), ("AssignSub", np.subtract)):
     _define_update((_name, f"{_name}VariableOp"), "value", _elementwise(_ufunc), NUMBERS)
+for _suffix in ("", "VariableOp"):
+    getattr(raw, f"AssignAdd{_suffix}").update(lambda old, value: [old + shaped(value, old.shape)])
+    getattr(raw, f"AssignSub{_suffix}").update(lambda old, value: [old - shaped(value, old.shape)])
 
 for _name, (_combine, _allowed) in _COMBINATIONS.items():
     _define_update(
