@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from headrace._src.base import runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context, Resources
-from headrace._src.core.handlers import current, handled_by
+from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
@@ -104,10 +105,12 @@ class Model:
 
     def __call__(self, feeds: Any = _NOTHING, /, **named: Any) -> dict[str, Any]:
         """Run on a dict of inputs, on the only input, or on inputs given as keywords."""
+        start = time.perf_counter()
         if named or type(feeds) is not dict:
             feeds = self._as_dict(feeds, named)
         if current.handler is None:
             tensors = list(map(Tensor, self._run(self._feeder.arguments(feeds)), self._dtypes))
+            runtime_metrics.model_called(time.perf_counter() - start)
         else:
             from headrace._src.model.recorded import call_as_op, fed_tensors
 
@@ -116,6 +119,8 @@ class Model:
                 tensors = self._tuner_for(True).call(fed_tensors(flat), self._defaults)
             else:
                 tensors = call_as_op(self._feeder, flat, self._program.function, self._run)
+            if current_trace() is None:
+                runtime_metrics.model_called(time.perf_counter() - start)
         return {
             key: tensors[where[0]]
             if kind == "dense"
@@ -179,6 +184,11 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<headrace model: ({', '.join(self._inputs)}) -> ({', '.join(self._outputs)})>"
+
+    def _repr_html_(self) -> str:
+        from headrace._src.model.notebook import table_of
+
+        return table_of(self._interface, self._inputs, self._outputs)
 
 
 def _spec(key: str, port: Port, specs: Mapping[str, Spec], declared: Any = None) -> Any:
