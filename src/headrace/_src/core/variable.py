@@ -34,6 +34,10 @@ class VariableState:
     def write(self, array: Array | None) -> None:
         """Take `array`, which nobody may change afterwards. None leaves the variable unset."""
         with self.lock:
-            self.array = array
-            self.version += 1
-            writes.count += 1
+            self.write_locked(array)
+
+    def write_locked(self, array: Array | None) -> None:
+        """The same, for a caller that holds the lock."""
+        self.array = array
+        self.version += 1
+        writes.count += 1

@@ -45,5 +45,5 @@ class Updater:
         others = {*map(id, arguments), *map(id, own)}
         for variable, array, is_new in zip(self._variables, new, self._is_new, strict=True):
             is_ours = is_new and type(array.base) is not type(array) and id(array) not in others
-            variable.write(sealed(array) if is_ours else kept(array))
+            variable.write_locked(sealed(array) if is_ours else kept(array))
         return own

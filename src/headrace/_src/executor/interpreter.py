@@ -62,6 +62,10 @@ def body_of(function: Function, bind: Binder) -> Body:
         case [node] if node.op.name == "_Compiled":
             if node.inputs == function.parameters and node.outputs == function.results:
                 return bind(node, node.attrs["f"])
+            if node.outputs == function.results:  # Some parameters are not used.
+                body = bind(node, node.attrs["f"])
+                used = _getter(list(map(function.parameters.index, node.inputs)))
+                return lambda context, arguments: body(context, used(arguments))  # type: ignore[arg-type]
     return Interpreter(function, bind)
 
 

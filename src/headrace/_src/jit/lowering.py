@@ -16,6 +16,8 @@ from headrace._src.jit.fusion import Group, grouped
 from headrace._src.jit.grid_steps import add_copy, add_rows, dense_copy
 from headrace._src.jit.loop_steps import add_scan
 from headrace._src.jit.memory import aligned_copy
+from headrace._src.jit.slab_steps import add_slabs, with_slabs
+from headrace._src.jit.slabs import find_region
 from headrace._src.jit.steps import Step, Steps, fused
 from headrace._src.jit.support import slice_ranges
 from headrace._src.jit.views import View, merged
@@ -33,6 +35,8 @@ def lower(function: Function, steps: Steps) -> Lowered:
     groups = grouped(function)
     if chains := find_chains(function, groups, steps):
         groups = grouped(function := with_chains(function, chains))
+    elif region := find_region(function):
+        groups = grouped(function := with_slabs(function, region))
     lowering = _Lowering(function, groups, steps, {}, {})
     inputs = [lowering.define(value) for value in function.parameters]
     # NumPy copies a result out, and is slow where it has to transpose.
@@ -129,6 +133,9 @@ class _Lowering:
             stacks = list(map(self.define, node.outputs[node.attrs["carried"] :]))
             states = add_scan(self.steps, node, inputs, stacks, self._lower_within)
             self.views.update(zip(node.outputs, states, strict=False))
+        elif node.op.name == "_Compiled" and "slabs" in node.attrs:
+            inputs, results = list(map(self.view_of, node.inputs)), map(self.define, node.outputs)
+            add_slabs(self.steps, node, inputs, list(results), self._lower_within)
         elif node.op.name == "_Compiled":
             inputs = list(map(self.view_of, node.inputs))
             add_bands(self.steps, node, inputs, self.define(value), self._lower_within)

@@ -246,7 +246,7 @@ def _update(handle: Array, dtype: DType, change: Callable[..., Array], *inputs: 
     """Replace the value with the new array that `change` makes of it. Gives the op's output."""
     variable = variable_of(handle, dtype)
     with variable.lock:
-        variable.write(sealed(change(current(variable), *inputs)))
+        variable.write_locked(sealed(change(current(variable), *inputs)))
     return handle if isinstance(variable, ReferenceVariable) else None
 
 

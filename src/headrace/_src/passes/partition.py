@@ -55,6 +55,8 @@ def partition(
         leaving.update(value for value in node.inputs if levels[value.node] != levels[node])
 
     values = {value: value for value in function.parameters}
+    first_places = {value: place for place, value in enumerate(function.parameters)}
+    last_places = {value: place for place, value in enumerate(function.results)}
     nodes: list[Node] = []
     for level, members in sorted(by_level.items()):
         if level % 2 and is_worthwhile(members):
@@ -62,6 +64,9 @@ def partition(
             weights = [value.node for value in used if value.node and is_weight(value)]
             inputs = [value for value in used if not is_weight(value)]
             outputs = [value for node in members for value in node.outputs if value in leaving]
+            # In the function's own order, a call that is all of it needs no interpreter.
+            inputs.sort(key=lambda value: first_places.get(value, len(first_places)))
+            outputs.sort(key=lambda value: last_places.get(value, len(last_places)))
             inner = cut_out(members[-1].name, inputs, [*weights, *members], outputs)
             if on_cut:
                 on_cut(inner, inputs)
