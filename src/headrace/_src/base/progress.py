@@ -2,13 +2,19 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Callable, Iterator
 
 from headrace._src.base.escaping import escaped
 
 _QUIET_SECONDS = 0.5  # Work that ends sooner shows nothing.
+_TICK_SECONDS = 0.2
 _LONGEST_LABEL = 40
-_WITHOUT_COUNTS = "{l_bar}{bar}| {elapsed}<{remaining}"
+_WITHOUT_COUNTS = "{l_bar}{bar}| {elapsed}"
+
+
+def _is_terminal() -> bool:
+    return sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
 
 
 @contextlib.contextmanager
@@ -19,7 +25,7 @@ def progress(
 
     `unit` is "B" for bytes. With no unit, only the share done is shown, which needs a total.
     """
-    if sys.stderr is None or sys.stderr.closed or not sys.stderr.isatty():
+    if not _is_terminal():
         yield lambda amount: None
         return
     from tqdm import tqdm
@@ -39,3 +45,25 @@ def progress(
         dynamic_ncols=True,
     ) as bar:
         yield lambda amount: bar.update(amount if total is None else min(amount, total - bar.n))
+
+
+@contextlib.contextmanager
+def stages(label: str, count: int) -> Iterator[Callable[[], object]]:
+    """For a few long steps that report nothing themselves: call the function after each."""
+    if not _is_terminal():
+        yield lambda: None
+        return
+    has_ended = threading.Event()
+    with progress(label, count) as advance:
+
+        def keep_time() -> None:
+            while not has_ended.wait(_TICK_SECONDS):
+                advance(0)
+
+        clock = threading.Thread(target=keep_time, daemon=True)
+        clock.start()
+        try:
+            yield lambda: advance(1)
+        finally:
+            has_ended.set()
+            clock.join()

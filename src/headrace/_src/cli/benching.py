@@ -10,6 +10,7 @@ from headrace._src.base import limits, settings
 from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.base.durations import duration
 from headrace._src.base.errors import invalid
+from headrace._src.base.progress import progress
 from headrace._src.cli import terminal
 from headrace._src.cli.opening import dense_spec, open_model, read_feeds
 from headrace._src.core.spec import Spec
@@ -17,6 +18,7 @@ from headrace._src.model.model import Model
 
 _WARM_UP_CALLS = 3  # By default, small work is compiled on its third call.
 _FEWEST_TIMED_CALLS = 3
+_SECONDS_BETWEEN_UPDATES = 0.1
 
 
 def timed(call: Callable[[], object]) -> float:
@@ -27,9 +29,13 @@ def timed(call: Callable[[], object]) -> float:
 
 def steady_times(call: Callable[[], object], seconds: float) -> list[float]:
     times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < _FEWEST_TIMED_CALLS or time.perf_counter() < deadline:
-        times.append(timed(call))
+    with progress("timing", seconds) as advance:
+        start = shown = now = time.perf_counter()
+        while len(times) < _FEWEST_TIMED_CALLS or now < start + seconds:
+            times.append(timed(call))
+            if (now := time.perf_counter()) - shown > _SECONDS_BETWEEN_UPDATES:
+                advance(now - shown)
+                shown = now
     return times
 
 

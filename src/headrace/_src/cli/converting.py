@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 
 from headrace._src.base.errors import invalid
+from headrace._src.base.progress import stages
 from headrace._src.cli import terminal
 from headrace._src.model.loading import load
 
@@ -16,13 +17,14 @@ def execute(options: Namespace) -> None:
     if is_frozen and os.path.basename(target).startswith("saved_model.pb"):
         raise invalid("to write a SavedModel, name its folder; a frozen graph needs another name")
     inputs, outputs = (_names(text) for text in (options.inputs, options.outputs))
-    model = load(
-        options.source, inputs, outputs, options.signature, options.tags, allow=options.allow or ()
-    )
-    if is_frozen:
-        model._save_frozen(target)
-    else:
-        model.save(target)
+    allow = options.allow or ()
+    with stages("converting", 2) as finish_stage:
+        model = load(options.source, inputs, outputs, options.signature, options.tags, allow=allow)
+        finish_stage()
+        if is_frozen:
+            model._save_frozen(target)
+        else:
+            model.save(target)
     terminal.note(f"wrote {'the frozen graph' if is_frozen else 'the SavedModel'} {target}")
 
 
