@@ -33,7 +33,8 @@ def facts_of(
         if (outputs or signature) and not interface.outputs:
             raise  # The fault is in the flags.
         problem = error.message
-    nodes += _in_called_functions(stored, nodes)
+    definitions = stored.graph.library.definitions
+    nodes += [x for name in called_functions(stored, nodes) for x in definitions[name].node_def]
     variables = [_variable(node) for node in nodes if node.op in _VARIABLES]
     weights = [*variables, *(_constant(node) for node in nodes if node.op == "Const")]
     ops = Counter(node.op for node in nodes)
@@ -59,15 +60,15 @@ def facts_of(
     }
 
 
-def _in_called_functions(stored: StoredModel, nodes: Iterable[Any]) -> list[Any]:
+def called_functions(stored: StoredModel, nodes: Iterable[Any]) -> list[str]:
+    """The functions that these nodes call, directly or not."""
     definitions = stored.graph.library.definitions
 
     def called_by(callers: Iterable[Any]) -> list[str]:
         names = (name for node in callers for name in (node.op, *function_names(node)))
         return [name for name in names if name in definitions]
 
-    called = reachable(called_by(nodes), lambda name: called_by(definitions[name].node_def))
-    return [node for name in sorted(called) for node in definitions[name].node_def]
+    return sorted(reachable(called_by(nodes), lambda name: called_by(definitions[name].node_def)))
 
 
 def _signature(stored: StoredModel, key: str) -> dict[str, list[str]]:

@@ -17,6 +17,11 @@ _MOST_ROWS = 10  # Of variables and of assets.
 def execute(options: Namespace) -> None:
     stored = StoredModel(options.model, options.tags)
     facts = facts_of(stored, options.fetch, options.signature, options.allow == "files")
+    if options.html is not None:
+        from headrace._src.cli.page.writing import write_page
+
+        write_page(stored, facts, options.html)
+        terminal.note(f"wrote the page {options.html}")
     if options.json:
         print(json.dumps(facts, indent=1))  # JSON has escapes of its own.
     else:

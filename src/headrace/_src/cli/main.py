@@ -80,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     inspect = command("inspect", "inspecting", "describe a model, and say whether it can run")
     _add_model_flags(inspect)
     inspect.add_argument("--json", action="store_true", help="print JSON, with nothing left out")
+    inspect.add_argument("--html", metavar="FILE", help="write a page that shows the graph")
 
     run = command("run", "running", "run a model once")
     _add_call_flags(run)

@@ -1,0 +1,1 @@
+"""The page that `inspect --html` writes. `dagre/` holds the layout library, unchanged."""
