@@ -14,7 +14,15 @@ from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
 from headrace._src.engine.specialiser import CompileWarning
 from headrace._src.graph.ir import Builder, Value
-from headrace._src.jit import bands, narrow_steps, native, product_steps, steps, winograd_steps
+from headrace._src.jit import (
+    bands,
+    narrow_steps,
+    native,
+    product_steps,
+    slabs,
+    steps,
+    winograd_steps,
+)
 from headrace._src.jit.plan import Plan
 from headrace._src.jit.target import Target
 
@@ -122,3 +130,9 @@ def every_path(least_saving=0):
         mock.patch.multiple(narrow_steps, LEAST_SAVING=least_saving),
     ):
         yield
+
+
+def every_slab():
+    """Cut any batch of an even size into slabs."""
+    limits = {"_FEWEST_ROWS": 1, "_FEWEST_NODES": 1, "_LEAST_WORK": 0, "_SLAB_ELEMENTS": 1}
+    return mock.patch.multiple(slabs, _PARTS_SHARE=0, **limits)

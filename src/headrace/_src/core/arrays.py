@@ -6,6 +6,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
+from headrace._src.core.padded import own_copy
 
 _PYTHON = (bool, int, float, complex, str, bytes, list, tuple, range)
 
@@ -73,7 +74,7 @@ def _suits(found: DType, dtype: DType) -> bool:
 def _cast(array: Array, dtype: DType) -> Array:
     held = numpy_dtype(dtype)
     if array.dtype == held:
-        return array.copy()
+        return own_copy(array)
     with np.errstate(all="ignore"):
         real = array.real if array.dtype.kind == "c" and not dtype.is_complex else array
         return real.astype(held, order="C")

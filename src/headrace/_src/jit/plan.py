@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.dtypes import Array, numpy_dtype
+from headrace._src.core.padded import Padded
 from headrace._src.core.variable import writes
 from headrace._src.graph.ir import Function
 from headrace._src.jit import native, threads
-from headrace._src.jit.leases import SPARE_BLOCKS, Lease, Lender, is_leasable
+from headrace._src.jit.leases import SPARE_BLOCKS, Lender, is_leasable
 from headrace._src.jit.lowering import lower
 from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_out
 from headrace._src.jit.steps import Nest, Steps
@@ -113,12 +114,12 @@ class _Instance:
         self._offsets = self.call[self._words] - starts
 
     def pointed_at(self, plan: Plan, arguments: Sequence[Array]) -> list[tuple[int, Array]]:
-        """Take the arguments, leased ones where they lie. Gives the leased results, by position."""
+        """Take the arguments, padded ones where they lie. Gives the leased results, by position."""
         starts = []
         for position, (view, array) in enumerate(zip(self.inputs, arguments, strict=False)):
             home = self._homes.get(position)
-            if home and type(lease := array.base) is Lease:
-                starts.append(lease.address)
+            if home and isinstance(base := array.base, Padded):
+                starts.append(base.address)
                 continue
             view[...] = array
             if home:

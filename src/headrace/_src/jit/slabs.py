@@ -25,6 +25,7 @@ _SLAB_ELEMENTS = 2048  # In the largest value, so that several fit the first-lev
 # In multiply-adds. A larger step is shared well by itself, and a smaller run is not worth a thread.
 _LARGEST_STEP, _LEAST_WORK = 2_500_000, 1_000_000
 _ELEMENT_WORK = 4  # What moving one element costs, in the same unit.
+_PARTS_SHARE = 8  # Writing and adding the parts of sums may be one in so much of the work.
 
 
 @dataclasses.dataclass
@@ -64,7 +65,7 @@ def _is_worthwhile(region: Region) -> bool:
     for slabs in (2, 4, 8, 16):
         fits = region.rows % slabs == 0 and region.rows // slabs >= _FEWEST_ROWS
         is_needed = slabs == 2 or widest // (slabs // 2) > _SLAB_ELEMENTS
-        if fits and is_needed and 8 * parts * slabs <= region.work:
+        if fits and is_needed and _PARTS_SHARE * parts * slabs <= region.work:
             region.slabs = slabs
     return region.slabs > 0 and region.work >= _LEAST_WORK
 

@@ -1,0 +1,32 @@
+"""Arrays that native code can read where they lie: aligned, and with room to load past the end."""
+
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base.dtypes import Array
+
+ALIGNMENT = 64
+SPARE_BYTES = 1024  # After every allocation: more than any kernel loads past a row's end.
+LEAST_BYTES = 32 * 1024  # Below this, a copy into a plan costs less than the bookkeeping.
+
+
+class Padded:
+    """The base of such an array. A view of the array has the array for its base instead."""
+
+    __slots__ = ("__array_interface__", "address", "memory")
+
+    def __init__(self, memory: Array, interface: dict[str, Any]) -> None:
+        self.memory, self.__array_interface__ = memory, interface
+        self.address: int = interface["data"][0]
+
+
+def own_copy(array: Array) -> Array:
+    """A row-major copy, which is padded if it is large and holds ordinary numbers."""
+    if array.nbytes < LEAST_BYTES or array.dtype.char not in "?Bilqfd":
+        return array.copy()
+    block = np.empty(array.nbytes + ALIGNMENT + SPARE_BYTES, np.uint8)
+    start = -block.__array_interface__["data"][0] % ALIGNMENT
+    memory = block[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    memory[...] = array
+    return np.asarray(Padded(memory, memory.__array_interface__))
