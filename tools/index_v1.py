@@ -18,8 +18,8 @@ MODULES = """math nn linalg image strings io random signal debugging sets sparse
     dtypes train saved_model"""
 V1_MODULES = ["gfile", "graph_util", "manip", "spectral"]
 # These hold nothing of ours that TF1 spells another way.
-WHOLE = """audio autograph bitwise config data distribute errors experimental keras lite nest
-    raw_ops signal compat io.gfile math.special"""
+WHOLE = """audio autograph bitwise config data distribute errors estimator experimental keras
+    lite nest raw_ops signal compat io.gfile math.special quantization sysconfig types version"""
 
 
 def member(root, path):
@@ -50,7 +50,7 @@ def parameters(function):
 
 def lines():
     v1, shared, respelled = tensorflow.compat.v1, {}, {}
-    for path in paths(headrace, ["", *MODULES.split(), "io.gfile", "errors"]):
+    for path in paths(headrace, ["", *MODULES.split(), "io.gfile", "errors", "quantization"]):
         if (theirs := member(tensorflow, path)) is not None and not inspect.ismodule(theirs):
             shared.setdefault(id(core(theirs)), []).append(path)
     for path in spelling.RESPELLED:

@@ -18,7 +18,8 @@ def modules(path="tf", ours=headrace, theirs=tensorflow):
     """(dotted name, our module, TensorFlow's or None) for each public module that is in scope."""
     yield path, ours, theirs
     for name in public_names(ours):
-        member = None if name in OUT_OF_SCOPE or path == "tf.raw_ops" else getattr(ours, name)
+        is_skipped = name in OUT_OF_SCOPE or path == "tf.raw_ops" or name == "v2"  # v2 is the top.
+        member = None if is_skipped else getattr(ours, name)
         # An alias, such as one module under a second name, is walked where it is at home.
         if inspect.ismodule(member) and member.__name__ == f"{ours.__name__}.{name}":
             yield from modules(f"{path}.{name}", member, _counterpart(theirs, name))

@@ -46,6 +46,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             reduce_max reduce_mean reduce_min reduce_prod reduce_sum""",
         "api.maths.sorting": "approx_top_k argsort searchsorted sort unique unique_with_counts",
         "api.module": "Module",
+        "api.named_gradients": "RegisterGradient no_gradient",
         "api.printing": "print",
         "api.products": "einsum matmul norm tensordot",
         "api.protos": "make_ndarray make_tensor_proto",
@@ -60,9 +61,10 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             timestamp tuple""",
         "api.strings.each": "as_string",
         "api.tapes": "GradientTape UnconnectedGradients",
-        "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex64 complex128 double=float64
-            float16 float32 float64 half=float16 int8 int16 int32 int64 qint8 qint16 qint32 quint8
-            quint16 resource string uint8 uint16 uint32 uint64 variant""",
+        "api.v1.remainders": "AggregationMethod load_op_library",
+        "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex128 complex64 double=float64
+            float16 float32 float64 half=float16 int16 int32 int64 int8 qint16 qint32 qint8 quint16
+            quint8 resource string uint16 uint32 uint64 uint8 variant""",
         "core.cancellation": "CancellationManager",
         "core.composite": "TypeSpec",
         "core.executors": "Executor",
@@ -78,8 +80,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "structures.sparse": "SparseTensor SparseTensorSpec",
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="""audio autodiff autograph bitwise compat config data debugging distribute
-        dtypes errors estimator experimental extend graph_util image io keras linalg lite lookup
-        math monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse
-        strings test train version""",
+    submodules="""audio autodiff autograph bitwise compat config data debugging distribute dtypes
+        errors estimator experimental extend graph_util image io keras linalg lite lookup math
+        monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse strings
+        sysconfig test train types version""",
 )

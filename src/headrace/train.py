@@ -6,10 +6,12 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
         "api.checkpoints": "latest_checkpoint list_variables load_checkpoint load_variable",
+        "api.v1.averages": "ExponentialMovingAverage",
         "api.v1.checkpoint_state": "get_checkpoint_state",
-        "saved.objects.checkpoint": "Checkpoint CheckpointOptions",
-        "saved.objects.manager": "CheckpointManager",
+        "api.v1.coordinating": "Coordinator",
         "formats.messages": """BytesList Example Feature FeatureList FeatureLists Features FloatList
             Int64List SequenceExample""",
+        "saved.objects.checkpoint": "Checkpoint CheckpointOptions",
+        "saved.objects.manager": "CheckpointManager",
     },
 )

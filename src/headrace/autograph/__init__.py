@@ -2,4 +2,10 @@
 
 from headrace._src.base.lazy import lazy_exports as _lazy_exports
 
-__getattr__, __dir__, __all__ = _lazy_exports(__name__, {}, submodules="experimental")
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.hints": "set_verbosity",
+    },
+    submodules="experimental",
+)

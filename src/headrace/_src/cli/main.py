@@ -112,6 +112,15 @@ def _parser() -> argparse.ArgumentParser:
     capi.add_argument("action", choices=["install"], help="write the library and its headers")
     capi.add_argument("prefix", metavar="PREFIX", help="the folder that gets lib/ and include/")
 
+    alias = command(
+        "alias", "aliasing", "let `import tensorflow` give Headrace, in this environment"
+    )
+    actions = alias.add_subparsers(dest="action", required=True)
+    summary = "add a local distribution named tensorflow, or replace it"
+    add = actions.add_parser("install", help=summary, allow_abbrev=False).add_argument
+    add("--version", metavar="X", default=__version__, help="what it claims (default %(default)s)")
+    actions.add_parser("uninstall", help="remove it", allow_abbrev=False)
+
     command("demo", "demo.show", "read newly drawn digits with a small trained model")
     return parser
 

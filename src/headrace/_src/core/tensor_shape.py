@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import numbers
 import operator
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,39 @@ from headrace._src.core.composite import TypeSpec
 from headrace._src.core.spec import Dimension, Dimensions, Shape
 
 
-class DimensionView:
+def _arithmetic(function: Any, is_reflected: bool = False) -> Any:
+    def method(self: Any, other: Any) -> Any:
+        theirs = other.value if isinstance(other, DimensionMethods) else other
+        operands = (theirs, self.value) if is_reflected else (self.value, theirs)
+        if not isinstance(theirs, numbers.Integral | None):
+            return NotImplemented if self.value is None else function(*operands)
+        return dimension_object(None if None in operands else function(*operands))
+
+    return method
+
+
+class DimensionMethods:
+    """What TF1 programs do with a dimension. Any sum or product with an unknown one is unknown."""
+
+    __slots__ = ()
+    value: Any
+
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
+    __floordiv__, __mod__ = _arithmetic(operator.floordiv), _arithmetic(operator.mod)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        return TensorShape([self]).is_compatible_with([other])
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        self.merge_with(other)
+
+    def merge_with(self, other: Any) -> Any:
+        return dimension_object(TensorShape([self]).merge_with([other]).as_list()[0])
+
+
+class DimensionView(DimensionMethods):
     """One member of `TensorShape.dims`."""
 
     __slots__ = ("value",)
@@ -35,7 +68,7 @@ class DimensionView:
         return "?" if self.value is None else str(self.value)
 
 
-class _KnownDimension(int):
+class _KnownDimension(DimensionMethods, int):
     """An int with TF1's `value`."""
 
     value = property(int)
@@ -45,6 +78,10 @@ def _for_caller(size: Dimension) -> Any:
     """A dimension as a TF1 program expects it. Our own code always gets an int or None."""
     if sys._getframe(2).f_globals.get("__name__", "").startswith("headrace._src."):
         return size
+    return dimension_object(size)
+
+
+def dimension_object(size: Dimension) -> Any:
     return DimensionView(None) if size is None else _KnownDimension(size)
 
 

@@ -2,16 +2,21 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from headrace._src.core import device_names
+from headrace._src.base.errors import unimplemented
 from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.graph.encoding import encode
 from headrace._src.graph.tracing import SymbolicTensor
 from headrace._src.session.defaults import current_graph, entered
 from headrace._src.session.naming import check_name
 from headrace._src.session.operation import Operation, operation_of
+
+_NO_OVERRIDES = (
+    "gradient_override_map does not reach into a function, a branch or a loop; use custom_gradient"
+)
 
 
 class _Open(threading.local):
@@ -23,6 +28,7 @@ class _Open(threading.local):
     # The operations to wait for, each group with the operations that already do.
     controls: tuple[tuple[list[Operation], set[Operation]], ...] = ()
     hoisted: tuple[Operation, ...] = ()  # What the branch or loop being traced must wait for.
+    overrides: Mapping[str, str] = {}  # For an op, the name of the gradient that it is to have.
 
 
 @contextlib.contextmanager
@@ -117,6 +123,24 @@ class Contexts:
         with _set(self._open, "colocated", outer + added), self.device(None):
             yield
 
+    def gradient_override_map(
+        self, op_type_map: dict[str, str]
+    ) -> contextlib.AbstractContextManager[None]:
+        """Give new nodes of these ops the gradients that `RegisterGradient` has by these names."""
+        if not isinstance(op_type_map, dict):
+            raise TypeError(f"op_type_map must be a dict of strings, got {op_type_map!r:.60}")
+        if current_trace() not in (None, self):
+            raise unimplemented(_NO_OVERRIDES)
+        return _set(self._open, "overrides", {**self._open.overrides, **op_type_map})
+
+    def _override_gradient(self, operation: Operation) -> None:
+        if self._open.overrides and operation._op and operation._op.takes_functions:
+            raise unimplemented(_NO_OVERRIDES)
+        # TF1 adds with Add, where we have AddV2.
+        label = self._open.overrides.get(operation.type)
+        if label := label or self._open.overrides.get(operation.type.removesuffix("V2")):
+            operation._stored["_gradient_op_type"] = encode("string", label.encode())
+
     def _controls_for(self, operation: Operation) -> list[Operation]:
         """What it must wait for, and does not yet through its inputs."""
         sources, found = {tensor.op for tensor in operation._inputs}, []
@@ -130,6 +154,7 @@ class Contexts:
         return found
 
     def _place(self, operation: Operation) -> None:
+        self._override_gradient(operation)
         for wanted in reversed(self._open.devices):
             if callable(wanted):
                 chosen = wanted(operation) or ""

@@ -1,6 +1,6 @@
 """Gradients of nodes that are in a graph already: a tape is shown them after the fact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff import functional
@@ -20,6 +20,8 @@ from headrace._src.session.operation import GraphTensor, Operation
 from headrace._src.session.replacing import hand_on, in_place_of
 
 NAMES_ITS_NODES = True
+# The gradients that a node may ask for by name. None stands for no gradient.
+NAMED: dict[str, Callable[..., Any] | None] = {}
 
 
 def add_gradients(
@@ -77,6 +79,9 @@ def _record(tape: Tape, operation: Operation) -> None:
         tape.record(inputs, outputs, _through_function(operation, linked))
     elif own == "Identity" and len(inputs) == len(outputs) == 1:
         tape.record(inputs, outputs, lambda gradients, needed: gradients)
+    elif own in NAMED:
+        if (function := NAMED[own]) is not None:
+            tape.record(inputs, outputs, _through_python(operation, function))
     elif own is not None:
         lack = f"{operation.name!r} had a gradient of its own, which a GraphDef does not hold"
         tape.record(inputs, outputs, refusing(lack))
@@ -89,12 +94,30 @@ def _record(tape: Tape, operation: Operation) -> None:
         tape.record(inputs, outputs, backward_of(op, inputs, outputs, attrs, watched))
 
 
+def _seeds(operation: Operation, gradients: list[Any]) -> list[Any]:
+    pairs = zip(gradients, operation._outputs, strict=True)
+    return [filled_like(like, 0) if x is None else dense(x) for x, like in pairs]
+
+
+def _through_python(operation: Operation, function: Callable[..., Any]) -> Backward:
+    def backward(gradients: list[Any], needed: list[bool]) -> Sequence[Any]:
+        result = function(operation, *_seeds(operation, gradients))
+        found = list(result) if isinstance(result, list | tuple) else [result]
+        if len(found) != len(operation._inputs):
+            raise ValueError(
+                f"the gradient of {operation.name!r} must have one entry for each of its "
+                f"{len(operation._inputs)} inputs, got {len(found)}"
+            )
+        return found
+
+    return backward
+
+
 def _through_function(operation: Operation, name: str) -> Backward:
     """A gradient function takes the inputs and then the gradients of the outputs."""
 
     def backward(gradients: list[Any], needed: list[bool]) -> Sequence[Any]:
-        pairs = zip(gradients, operation._outputs, strict=True)
-        seeds = [filled_like(like, 0) if x is None else dense(x) for x, like in pairs]
+        seeds = _seeds(operation, gradients)
         attrs = {key: value for key, value in operation._stored.items() if key[0] != "_"}
         return operation.graph.create_op(name, [*operation._inputs, *seeds], attrs=attrs).outputs
 

@@ -11,12 +11,20 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.averages": "ExponentialMovingAverage",
         "api.v1.checkpoint_state": """NewCheckpointReader checkpoint_exists remove_checkpoint
             update_checkpoint_state""",
+        "api.v1.coordinating": "start_queue_runners",
+        "api.v1.ftrl": "FtrlOptimizer",
         "api.v1.meta_graphs": "export_meta_graph",
         "api.v1.optimizers": """AdadeltaOptimizer AdagradOptimizer AdamOptimizer
             GradientDescentOptimizer MomentumOptimizer Optimizer RMSPropOptimizer""",
         "api.v1.saver": "Saver import_meta_graph",
-        "api.v1.schedules": """cosine_decay exponential_decay inverse_time_decay natural_exp_decay
-            piecewise_constant piecewise_constant_decay=piecewise_constant polynomial_decay""",
+        "api.v1.schedules": """cosine_decay cosine_decay_restarts exponential_decay
+            inverse_time_decay natural_exp_decay piecewise_constant
+            piecewise_constant_decay=piecewise_constant polynomial_decay""",
+        "api.v1.warm_start": "init_from_checkpoint",
         "formats.messages": "SaverDef",
+        "saved.objects.checkpoint": "Checkpoint",
     },
+    left_out="""CheckpointSaverHook CheckpointSaverListener LoggingTensorHook MonitoredSession
+        MonitoredTrainingSession QueueRunner Scaffold SessionRunArgs SessionRunHook Supervisor
+        SyncReplicasOptimizer batch shuffle_batch slice_input_producer string_input_producer""",
 )

@@ -1,5 +1,6 @@
 """Resampling images to another size."""
 
+import functools
 from typing import Any
 
 from headrace._src.api.idioms import cast, greatest, require, vector
@@ -92,13 +93,18 @@ def resize_with_pad(
     antialias: bool = False,
 ) -> Tensor:
     """Resample to fit the target without distortion, and pad the rest with zeros."""
+    resized = functools.partial(resize, method=method, antialias=antialias)
+    return fitted_and_padded(image, target_height, target_width, resized)
+
+
+def fitted_and_padded(image: Any, target_height: Any, target_width: Any, resized: Any) -> Tensor:
     x, (height, width) = as_images(image), pixel_counts(target_height, target_width)
     require((height > 0) & (width > 0), "the target size must be positive", ValueError)
     now, target = _floats(height_and_width(x)), _floats([height, width])
     fitted = now / raw.Max(now / target, 0)
     margins = greatest(cast(raw.Floor((target - fitted) / 2), dtypes.int32), 0)
-    resized = resize(x, cast(raw.Floor(fitted), dtypes.int32), method, antialias=antialias)
-    return pad_to_bounding_box(resized, margins[0], margins[1], height, width)
+    smaller = resized(x, cast(raw.Floor(fitted), dtypes.int32))
+    return pad_to_bounding_box(smaller, margins[0], margins[1], height, width)
 
 
 def crop_and_resize(

@@ -91,16 +91,24 @@ def convert_variables_to_constants(
         if variable_names_whitelist is None or node.name in variable_names_whitelist
     ]
     values = sess.run([_read(sess.graph, node) for node in chosen]) if chosen else []
-    frozen = {}
-    for node, value in zip(chosen, values, strict=True):
-        kind = node.attr["dtype"].type
-        if node.op == "VarHandleOp":
-            frozen[node.name, 0] = kind
-        _become(node, "Const", dtype=kind)
-        del node.input[:]
-        node.attr["value"].tensor.CopyFrom(from_array(value, dtypes.as_dtype(kind)))
-    _Freezer(graph_def.library).change(graph_def.node, frozen, is_function=False)
+    pairs = zip(chosen, values, strict=True)
+    freeze(
+        graph_def, {x.name: (value, dtypes.as_dtype(x.attr["dtype"].type)) for x, value in pairs}
+    )
     return graph_def
+
+
+def freeze(graph_def: Any, values: dict[str, tuple[Any, dtypes.DType]]) -> None:
+    """Turn these variables, or placeholders for their handles, into constants."""
+    frozen = {}
+    for node in [each for each in graph_def.node if each.name in values]:
+        value, dtype = values[node.name]
+        if node.op in ("VarHandleOp", "Placeholder"):
+            frozen[node.name, 0] = dtype.as_datatype_enum
+        _become(node, "Const", dtype=dtype.as_datatype_enum)
+        del node.input[:]
+        node.attr["value"].tensor.CopyFrom(from_array(value, dtype))
+    _Freezer(graph_def.library).change(graph_def.node, frozen, is_function=False)
 
 
 def _read(graph: Any, node: Any) -> Any:

@@ -1,9 +1,11 @@
 """Resizing as TF1 does it: pixels are sampled at their corners, not their centres."""
 
+import functools
 from typing import Any
 
 from headrace._src.api.idioms import cast, vector
 from headrace._src.api.image.geometry import as_images, height_and_width
+from headrace._src.api.image.resizing import fitted_and_padded
 from headrace._src.api.v1.spelling import either
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
@@ -84,6 +86,18 @@ def resize(
         return _METHODS[method](x, wanted, align_corners)
     resized = _METHODS[method](raw.ExpandDims(x, 0), wanted, align_corners)
     return raw.Squeeze(resized, squeeze_dims=(0,))
+
+
+def resize_image_with_pad(
+    image: Any,
+    target_height: Any,
+    target_width: Any,
+    method: Any = ResizeMethod.BILINEAR,
+    align_corners: bool = False,
+) -> Tensor:
+    """Resample to fit the target without distortion, and pad the rest with zeros."""
+    resized = functools.partial(resize, method=method, align_corners=align_corners)
+    return fitted_and_padded(image, target_height, target_width, resized)
 
 
 def extract_image_patches(

@@ -1,11 +1,16 @@
 """TF1's functions for logging, on the logger named `headrace`."""
 
+import itertools
 import logging
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from headrace._src.api.diagnostics import get_logger
 
 DEBUG, INFO, WARN, ERROR, FATAL = 10, 20, 30, 40, 50
+_counts: dict[tuple[str, int], Iterator[int]] = defaultdict(itertools.count)
 
 
 def log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:
@@ -35,3 +40,31 @@ def get_verbosity() -> int:
 def set_verbosity(v: int) -> None:
     """Log from this level up."""
     get_logger().setLevel(v)
+
+
+def log_if(level: int, msg: Any, condition: Any, *args: Any) -> None:
+    """Log a message if the condition holds."""
+    if condition:
+        log(level, msg, *args)
+
+
+def _earlier_calls() -> int:
+    """How often the line that called our caller has done so before."""
+    frame = sys._getframe(2)
+    return next(_counts[frame.f_code.co_filename, frame.f_lineno])
+
+
+def log_every_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    """Log a message the first time that this line runs, and every `n` times after."""
+    log_if(level, msg, _earlier_calls() % n == 0, *args)
+
+
+def log_first_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    """Log a message the first `n` times that this line runs."""
+    log_if(level, msg, _earlier_calls() < n, *args)
+
+
+def flush() -> None:
+    """Write out what the logger's handlers hold."""
+    for handler in get_logger().handlers:
+        handler.flush()

@@ -9,8 +9,10 @@ from headrace._src.api.arrays import filling
 from headrace._src.api.idioms import number
 from headrace._src.api.tapes import GradientTape
 from headrace._src.api.v1.collecting import last_effect, trainable_variables
+from headrace._src.api.v1.optimizer_hooks import Hooks, summed
+from headrace._src.api.v1.switches import Asked
 from headrace._src.api.v1.variable_scopes import get_variable_scope, variable_scope
-from headrace._src.api.v1.variables import GraphVariable, VariableV1
+from headrace._src.api.v1.variables import GraphVariable
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -47,13 +49,7 @@ def slot_for(primary: Any, label: str, first: Any) -> Any:
             return GraphVariable(first, False, name=name, is_resource=not is_reference(primary))
 
 
-def _summed(gradient: IndexedSlices) -> IndexedSlices:
-    """With each row once: two steps on one row are not one step with their sum."""
-    rows, places = raw.Unique(gradient.indices)
-    return IndexedSlices(raw.UnsortedSegmentSum(gradient.values, places, raw.Size(rows)), rows)
-
-
-class Optimizer:
+class Optimizer(Hooks):
     """Turns a loss into an operation that changes variables so as to lower it."""
 
     GATE_NONE, GATE_OP, GATE_GRAPH = 0, 1, 2
@@ -65,7 +61,7 @@ class Optimizer:
             raise unimplemented("an optimiser cannot put its variables in a scope of its own")
         if not name:
             raise ValueError("an optimiser needs a name")
-        self._name = name
+        self._name, self._use_locking = name, use_locking
         self._slots: dict[str, dict[int, tuple[Any, Any]]] = {}
         self._others: dict[tuple[str, Any], Any] = {}
 
@@ -130,13 +126,14 @@ class Optimizer:
             with scopes.init_scope():
                 self._create_slots(variables)
             with scopes.name_scope(name or self._name) as scope:
+                self._prepare()
                 steps = [self._step(each, variable) for each, variable in self._converted(pairs)]
                 with scopes.control_dependencies(steps):
-                    steps += self._finish(variables)
-                with scopes.control_dependencies(steps):
-                    if global_step is not None:
-                        steps = [global_step.assign_add(1, read_value=False)]
-                    done = scopes.group(*steps, name=scope)
+                    steps += self._after(variables)
+                done = self._finish(steps, scope if global_step is None else "update")
+                if global_step is not None:
+                    with scopes.control_dependencies([done]):
+                        done = scopes.group(global_step.assign_add(1, read_value=False), name=scope)
             if hasattr(done, "outputs"):
                 done.graph.add_to_collection("train_op", done)
             return done
@@ -150,22 +147,23 @@ class Optimizer:
         if is_sparse and variable.constraint is not None:
             raise RuntimeError("a variable with a sparse gradient cannot have a constraint")
         with scopes.name_scope(f"update_{variable.name.removesuffix(':0')}"):
-            done = (self._sparse if is_sparse else self._dense)(gradient, variable)
+            is_old = is_reference(variable) or Asked.references
+            if (done := self._hooked_step(gradient, variable, is_old)) is NotImplemented:
+                done = (self._sparse if is_sparse else self._dense)(gradient, variable)
             if variable.constraint is None:
                 return done
             with scopes.control_dependencies([done]):
                 return variable.assign(variable.constraint(variable), read_value=False)
 
-    def _create_slots(self, var_list: Sequence[Any]) -> None:
-        """Make the variables that a step needs, unless that is done."""
-
     def _dense(self, gradient: Tensor, variable: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} must define apply_gradients")
+        raise NotImplementedError(
+            f"{type(self).__name__} defines no step for this kind of gradient"
+        )
 
     def _sparse(self, gradient: IndexedSlices, variable: Any) -> Any:
-        return self._dense(_summed(gradient), variable)  # type: ignore[arg-type]
+        return self._dense(summed(gradient), variable)  # type: ignore[arg-type]
 
-    def _finish(self, variables: Sequence[Any]) -> list[Any]:
+    def _after(self, variables: Sequence[Any]) -> list[Any]:
         return []
 
     def _add_slot(self, variable: Any, slot: str, value: Any = 0) -> None:
@@ -174,8 +172,12 @@ class Optimizer:
             shape = variable.shape if known else raw.Shape(variable.initial_value)
             return filling.fill(shape, convert(value, variable.dtype))
 
+        self._slot(variable, slot, self._name, first)
+
+    def _slot(self, variable: Any, slot: str, label: str, first: Any) -> Any:
         if id(variable) not in (slots := self._slots.setdefault(slot, {})):
-            slots[id(variable)] = variable, slot_for(variable, self._name, first)
+            slots[id(variable)] = variable, slot_for(variable, label, first)
+        return slots[id(variable)][1]
 
     def get_slot(self, var: Any, name: str) -> Any:
         """The variable that it keeps for `var` under this name, or None."""
@@ -275,13 +277,8 @@ class AdamOptimizer(Optimizer):
     def _powers(self, variable: Any) -> Iterator[tuple[Any, Any]]:
         """Each decay, and the variable with its power."""
         for name, beta in (("beta1_power", self._beta1), ("beta2_power", self._beta2)):
-            value, key = (
-                beta() if callable(beta) else beta,
-                (name, getattr(variable, "graph", None)),
-            )
-            if key not in self._others:
-                self._others[key] = VariableV1(value, False, name=name)
-            yield value, self._others[key]
+            value = self._call_if_callable(beta)
+            yield value, self._create_non_slot_variable(value, name, variable)
 
     def _create_slots(self, var_list: Sequence[Any]) -> None:
         list(self._powers(var_list[0]))
@@ -300,7 +297,7 @@ class AdamOptimizer(Optimizer):
             raw.UnsortedSegmentSum(gradient.values, gradient.indices, rows), variable
         )
 
-    def _finish(self, variables: Sequence[Any]) -> list[Any]:
+    def _after(self, variables: Sequence[Any]) -> list[Any]:
         pairs = self._powers(variables[0])
         return [x.assign(x * number(beta, x.dtype), read_value=False) for beta, x in pairs]
 

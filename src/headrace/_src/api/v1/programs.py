@@ -3,7 +3,6 @@
 import contextlib
 from typing import Any
 
-import headrace
 from headrace._src.api import graphs, scopes
 from headrace._src.api.lookup import tables
 from headrace._src.api.nn import normalization
@@ -17,7 +16,6 @@ from headrace._src.session.defaults import current_graph
 from headrace._src.structures.sparse import SparseTensor
 
 NAMES_ITS_NODES = True
-VERSION = headrace.__version__
 
 
 def device(device_name_or_function: Any) -> Any:

@@ -106,6 +106,28 @@ def cosine_decay(
 
 
 @_schedule
+def cosine_decay_restarts(
+    learning_rate: Any,
+    global_step: Any,
+    first_decay_steps: Any,
+    t_mul: Any = 2.0,
+    m_mul: Any = 1.0,
+    alpha: Any = 0.0,
+    name: str | None = None,
+) -> Any:
+    """Half a cosine again and again, each `t_mul` times as long and `m_mul` times as high."""
+    rate, step, first, longer, higher, floor = _alike(
+        learning_rate, global_step, first_decay_steps, t_mul, m_mul, alpha
+    )
+    done, is_steady = step / first, raw.Equal(longer, number(1, rate.dtype))
+    grown = raw.Floor(raw.Log(1 - done * (1 - longer)) / raw.Log(longer))
+    restarts = raw.SelectV2(is_steady, raw.Floor(done), grown)
+    before = raw.SelectV2(is_steady, restarts, (1 - longer**restarts) / (1 - longer))
+    wave = 0.5 * higher**restarts * (1 + raw.Cos(math.pi * ((done - before) / longer**restarts)))
+    return rate * ((1 - floor) * wave + floor)
+
+
+@_schedule
 def piecewise_constant(x: Any, boundaries: Any, values: Any, name: str | None = None) -> Any:
     """The value whose position is the number of boundaries below `x`."""
     if len(values) != len(boundaries) + 1:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from headrace._src.api.out_of_scope import absent
 from headrace._src.base import dtypes
 from headrace._src.base.lazy import lazy_exports
 
@@ -142,14 +143,19 @@ def table() -> dict[str, dict[str, list[str]]]:
 
 
 def v1_exports(
-    module_name: str, sources: dict[str, str], submodules: str = ""
+    module_name: str, sources: dict[str, str], submodules: str = "", left_out: str = ""
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
-    """Like `lazy_exports`, with the module's lines of the table as well."""
+    """Like `lazy_exports`, with the module's lines of the table as well.
+
+    The names in `left_out` can be mentioned, as programs do when they are imported, but not used.
+    """
     find_own, _, own = lazy_exports(module_name, sources, submodules)
     lines = table().get(module_name.removeprefix(ROOT).lstrip("."), {})
     exported = sorted({*own, *lines})
 
     def find(name: str) -> Any:
+        if name in left_out.split():
+            return absent(f"{module_name}.{name}".removeprefix("headrace."))
         if name in own or name not in lines:
             return find_own(name)
         setattr(sys.modules[module_name], name, found := _resolved(*lines[name]))

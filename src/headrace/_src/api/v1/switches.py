@@ -1,7 +1,7 @@
 """Which of TF1's ways a program has asked for. Each holds for the whole process."""
 
 from headrace._src.core.tensor_shape import TensorShape
-from headrace._src.session.graph import disable_eager_execution
+from headrace._src.session.graph import disable_eager_execution, enable_eager_execution
 
 
 class Asked:
@@ -15,6 +15,19 @@ def disable_v2_behavior() -> None:
     disable_v2_tensorshape()
     disable_control_flow_v2()
     disable_resource_variables()
+
+
+def enable_v2_behavior() -> None:
+    """Undo `disable_v2_behavior`, which works only while the default graph is empty."""
+    enable_eager_execution()
+    enable_v2_tensorshape()
+    enable_control_flow_v2()
+    enable_resource_variables()
+
+
+def control_flow_v2_enabled() -> bool:
+    """False after `disable_control_flow_v2`."""
+    return not Asked.control_flow
 
 
 def disable_control_flow_v2() -> None:

@@ -1,0 +1,1 @@
+"""Answering to the name `tensorflow`."""

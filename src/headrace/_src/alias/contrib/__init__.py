@@ -1,0 +1,1 @@
+"""The parts of TF1's `contrib` that packages use most."""

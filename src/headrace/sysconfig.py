@@ -1,0 +1,10 @@
+"""What the library was built with."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.versions": "get_build_info",
+    },
+)

@@ -1,0 +1,9 @@
+"""Types for annotations."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {},
+    submodules="experimental",
+)

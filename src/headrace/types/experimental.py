@@ -1,0 +1,11 @@
+"""Types for annotations and `isinstance`."""
+
+from headrace._src.base.lazy import lazy_exports as _lazy_exports
+
+__getattr__, __dir__, __all__ = _lazy_exports(
+    __name__,
+    {
+        "api.kinds": """ConcreteFunction GenericFunction=PolymorphicFunction PolymorphicFunction
+            TensorLike""",
+    },
+)
