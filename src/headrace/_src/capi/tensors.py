@@ -54,9 +54,8 @@ def share(tensor: Any) -> Any:
 def shared(tensor: Any) -> Array:
     """The value, which keeps the tensor's memory alive and is not copied."""
     keeper = owned(share(tensor))
-    array = borrowed(keeper, ffi.gc(keeper.data, lambda data, keeper=keeper: None))
-    array.flags.writeable = False
-    return array
+    # It stays writeable, which tells a variable that takes it to make a copy.
+    return borrowed(keeper, ffi.gc(keeper.data, lambda data, keeper=keeper: None))
 
 
 def _strings(tensor: Any, shape: list[int]) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
-from headrace._src.base.errors import UnimplementedError, invalid, not_found
+from headrace._src.base.errors import OpError, UnimplementedError, invalid, not_found
 from headrace._src.core.op import Op
 from headrace._src.core.spec import Spec
 from headrace._src.graph.encoding import encode
@@ -53,6 +53,27 @@ def described(
         raise node.fault
     graph._behind[operation] = node
     return operation
+
+
+def length_of(argument: Any, attrs: Any) -> int:
+    """How many tensors an argument of an OpDef stands for, with these AttrValues."""
+    if argument.type_list_attr:
+        return len(attrs[argument.type_list_attr].list.type)
+    return attrs[argument.number_attr].i if argument.number_attr else 1
+
+
+def argument_length(op_def: Any, side: str, name: str, attrs: Any) -> int:
+    """The same for an argument by name. `side` is "input" or "output"."""
+    for argument in getattr(op_def, f"{side}_arg"):
+        if argument.name == name:
+            return length_of(argument, attrs)
+    raise invalid(f"the op {op_def.name} has no {side} named {name!r}")
+
+
+def as_refusal(error: OpError) -> OpError:
+    """For a node that a program describes itself, a dtype that the op does not take is a mistake."""
+    is_mistake = isinstance(error, UnimplementedError) and " may be " in error.message
+    return invalid(error.message) if is_mistake else error
 
 
 def add_opaque_output(operation: Operation, dtype: DType) -> None:

@@ -16,6 +16,7 @@ from headrace._src.graph.importer import GRAPH_VERSION, Library
 from headrace._src.graph.ir import Node, is_stateful
 from headrace._src.graph.missing import refuse_missing
 from headrace._src.passes.structure import structured
+from headrace._src.session.describing import length_of
 from headrace._src.session.graph import Graph
 from headrace._src.session.library import copy_of
 from headrace._src.session.operation import GraphTensor, Operation
@@ -26,14 +27,8 @@ def list_length(operation: Operation, argument_name: str) -> int:
     signature = operation.op_def
     for argument in (*signature.input_arg, *signature.output_arg):
         if argument.name == argument_name:
-            return _length(argument, operation.node_def.attr)
+            return length_of(argument, operation.node_def.attr)
     raise invalid(f"the op {operation.type} has no input or output named {argument_name!r}")
-
-
-def _length(argument: Any, attrs: Any) -> int:
-    if argument.type_list_attr:
-        return len(attrs[argument.type_list_attr].list.type)
-    return attrs[argument.number_attr].i if argument.number_attr else 1
 
 
 class _Names:
@@ -149,7 +144,7 @@ class _Writer:
             spellings = (
                 f"{name}:{argument.name}:{position}"
                 for argument in operation.op_def.output_arg
-                for position in range(_length(argument, node_def.attr))
+                for position in range(length_of(argument, node_def.attr))
             )
             for tensor, spelling in zip(operation._outputs, spellings, strict=False):
                 self._edges.setdefault(tensor, spelling)

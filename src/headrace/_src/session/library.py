@@ -65,6 +65,9 @@ class GraphLibrary:
             self.gradients = before[1]
             raise
 
+    def remove(self, name: str) -> None:
+        self.reader = _reader(x for key, x in self.definitions.items() if key != name)
+
     def _add(self, function: Any) -> None:
         name = function.signature.name
         if not name or find_op(name):
@@ -89,6 +92,8 @@ class GraphLibrary:
             if GRADIENT_ATTR in attrs:  # A reader must refuse, and not use the op's own gradient.
                 written.attr["_gradient_op_type"].s = b"CustomGradient-unsaved"
         written.device = operation.device
+        if operation._full_type is not None:
+            written.experimental_type.CopyFrom(operation._full_type)
         for name, value in operation._stored.items():
             written.attr[name].CopyFrom(value)
         return written
@@ -149,6 +154,8 @@ class GraphLibrary:
             return copy_of(self.definitions[name].signature, "OpDef")
         if (op := find_op(name)) is None:
             raise not_found(f"there is no op or function named {name!r}")
+        if hasattr(op, "op_def"):  # A user's op has the one that it was defined with.
+            return copy_of(op.op_def, "OpDef")
         described = messages.OpDef(name=name, is_stateful=op.stateful)
         sides = (
             (op.signature.inputs, described.input_arg),

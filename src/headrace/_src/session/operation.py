@@ -100,6 +100,8 @@ class GraphTensor(SymbolicTensor):
 class Operation:
     """A node of a graph. Calling the API's functions while the graph is the default adds them."""
 
+    _full_type: Any = None  # A FullTypeDef, which is only written out.
+
     def __init__(
         self,
         graph: Any,

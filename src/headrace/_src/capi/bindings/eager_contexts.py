@@ -1,0 +1,105 @@
+"""Eager contexts and their functions."""
+
+import dataclasses
+from typing import Any
+
+from headrace._src.base.errors import invalid
+from headrace._src.capi.bindings.device_lists import DeviceList
+from headrace._src.capi.handles import HANDLES
+from headrace._src.capi.values import fill_buffer, parse
+from headrace._src.session.eager_context import EagerContext
+
+_POLICIES = ("explicit", "warn", "silent", "silent_for_int32")
+
+
+@dataclasses.dataclass
+class ContextOptions:
+    config: Any = None
+    is_asynchronous: bool = False
+    policy: str = "silent"
+
+
+class Context(EagerContext):
+    number = 0  # Its handle.
+
+
+def _policy(number: int) -> str:
+    if not 0 <= number < len(_POLICIES):
+        raise invalid(f"there is no placement policy with the number {number}")
+    return _POLICIES[number]
+
+
+TFE_NewContextOptions = ContextOptions
+
+
+def TFE_ContextOptionsSetConfig(options: ContextOptions, proto: bytes) -> None:
+    options.config = parse("ConfigProto", proto)
+
+
+def TFE_ContextOptionsSetAsync(options: ContextOptions, enable: int) -> None:
+    options.is_asynchronous = bool(enable)
+
+
+def TFE_ContextOptionsSetDevicePlacementPolicy(options: ContextOptions, policy: int) -> None:
+    options.policy = _policy(policy)
+
+
+def TFE_NewContext(options: ContextOptions) -> int:
+    context = Context(options.config, options.is_asynchronous, options.policy)
+    context.number = HANDLES["TFE_Context"].add(context)
+    return context.number
+
+
+def TFE_DeleteContext(context: Context) -> None:
+    context.close()
+
+
+def TFE_ContextListDevices(context: Context) -> DeviceList:
+    return DeviceList(context.device_names())
+
+
+def TFE_ContextClearCaches(context: Context) -> None:
+    context.clear_caches()
+
+
+def TFE_ContextSetThreadLocalDevicePlacementPolicy(context: Context, policy: int) -> None:
+    context.thread.policy = _policy(policy)
+
+
+def TFE_ContextGetDevicePlacementPolicy(context: Context) -> int:
+    return _POLICIES.index(context.policy)
+
+
+def TFE_ContextAddFunctionDef(context: Context, serialized: bytes) -> None:
+    context.add_function(parse("FunctionDef", serialized))
+
+
+def TFE_ContextAddFunction(context: Context, function: Any) -> None:
+    context.add_function(function.definition)
+
+
+def TFE_ContextRemoveFunction(context: Context, name: str) -> None:
+    context.remove_function(name)
+
+
+def TFE_ContextHasFunction(context: Context, name: str) -> bool:
+    return name in context.library.definitions
+
+
+def TFE_ContextEnableRunMetadata(context: Context) -> None:
+    context.called = {} if context.called is None else context.called
+
+
+def TFE_ContextDisableRunMetadata(context: Context) -> None:
+    context.called = None
+
+
+def TFE_ContextExportRunMetadata(context: Context, buffer: Any) -> None:
+    fill_buffer(buffer, context.take_run_metadata())
+
+
+def TFE_ContextStartStep(context: Context) -> None:
+    """Steps bound the life of TF1's stacks and TensorArrays. Ours end with their last handle."""
+
+
+TFE_ContextEndStep = TFE_ContextStartStep
