@@ -14,7 +14,11 @@ function sizeText(bytes) {
   return `${+(bytes / 1000 ** power).toPrecision(3)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
-const dimensions = type => /\[(.+)\]/.exec(type)?.[1].replaceAll(", ", "×").replace("...", "") ?? "";
+// "3×4" for float32[3, 4] and "[3]" for a vector. A scalar, or an unknown rank, gives nothing.
+function dimensions(type) {
+  const sizes = /\[([^.]+)\]/.exec(type)?.[1].split(", ") ?? [];
+  return sizes.length === 1 ? `[${sizes}]` : sizes.join("×");
+}
 
 function textWidth(text, font) {
   ruler.font = `${font} system-ui, sans-serif`;
@@ -27,9 +31,10 @@ function linesOf(item) {
     return [item.label, counted(item.count, "node") + weights];
   }
   const { node, label, held } = item;
+  if (/^(Placeholder|argument$|result$)/.test(node.op) || (node.op === "Identity" && !node.users.length)) return [label, node.op];
   const weights = held.filter(each => each.bytes).map(each => dimensions(each.outputs[0]));
-  const hasOwnName = label.replace(/_\d+$/, "").toLowerCase() !== node.op.replace(/V\d$/, "").toLowerCase();
-  const rest = [hasOwnName && label !== node.op ? label : "", weights.filter(Boolean).slice(0, 2).join(", ")];
+  const isTelling = label.toLowerCase() !== node.op.replace(/V\d$/, "").toLowerCase() && label !== node.op;
+  const rest = [isTelling && label, weights.filter(Boolean).slice(0, 2).join(", ")];
   return [node.op, ...rest.filter(Boolean)];
 }
 

@@ -16,8 +16,11 @@ function element(tag, className, ...content) {
   return made;
 }
 
+// A long name breaks after a slash.
+const breakable = text => text.split(/(?<=\/)/).flatMap((part, place) => (place ? [element("wbr", ""), part] : [part]));
+
 function row(action, title, aside = "", below = "") {
-  const cells = [title, aside, ...(below ? [below] : [])].map(text => element("span", "", text));
+  const cells = [title, aside, ...(below ? [below] : [])].map(text => element("span", "", ...breakable(text)));
   return Object.assign(element(action ? "button" : "div", "row", ...cells), { onclick: action || null });
 }
 
@@ -104,7 +107,7 @@ function detailsOf(node) {
   return [
     close,
     element("h2", "", node.op),
-    element("p", "", node.name),
+    element("p", "", ...breakable(node.name)),
     element("p", "faint", [whereIs(node), node.bytes && sizeText(node.bytes), node.unused && "the outputs do not need it"].filter(Boolean).join(" · ")),
     node.problem && element("p", "bad", node.problem),
     part("Calls", node.calls, name => row(() => showGraph(graphs.get(name)), name, counted(graphs.get(name).nodes.length, "node"))),
@@ -154,7 +157,7 @@ function weightsSection() {
   const weights = everyNode.filter(node => node.bytes && !node.unused).sort((a, b) => b.bytes - a.bytes);
   const total = sizeText(weights.reduce((sum, node) => sum + node.bytes, 0));
   return section("weights", `Weights · ${total}`, list(weights, node => {
-    const made = nodeRow(node, node.name, sizeText(node.bytes), node.outputs[0].replace("variable ", ""));
+    const made = nodeRow(node, node.name.replace(/\/ReadVariableOp(_\d+)?\/resource$/, ""), sizeText(node.bytes), node.outputs[0].replace("variable ", ""));
     made.style.setProperty("--share", `${(96 * node.bytes) / weights[0].bytes}%`);
     return made;
   }));
