@@ -8,6 +8,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.extension.gradients": "no_gradient register_gradient",
         "api.extension.user_ops": "register_op",
         "engine.user_passes": "register_pass",
+        "fs.registry": "register_filesystem",
         "function.engines": "register_tracing_engine set_default_tracing_engine",
     },
 )

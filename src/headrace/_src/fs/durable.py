@@ -1,4 +1,7 @@
-"""Writes that leave what was there whole if the process dies or the disk fills up."""
+"""Writes that leave what was there whole if the process dies or the disk fills up.
+
+For a folder that is not local, files are made ready on this machine and then sent.
+"""
 
 import contextlib
 import errno
@@ -8,19 +11,20 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 
 from headrace._src.base.errors import OpError
-from headrace._src.fs import files, managing
-from headrace._src.fs.files import _local
+from headrace._src.fs import files, managing, paths
+from headrace._src.fs.failures import naming
+from headrace._src.fs.registry import filesystem_of
 
 Chunks = Iterable[bytes | memoryview]
 
-_STAGE = re.compile(r"\.saving-[0-9a-f]{16}")
+STAGE = re.compile(r"\.saving-[0-9a-f]{16}")
 _LARGEST_WRITE = 1 << 30  # Some systems refuse 2 GiB at once.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 def write_new(path: str, chunks: Chunks) -> None:
-    """Create a file, and return once its bytes are on the disk."""
-    with _local(path) as local, open(local, "xb", buffering=0) as file:
+    """Create a file in a stage, and return once its bytes are on the disk."""
+    with naming(path, OSError), open(path, "xb", buffering=0) as file:
         for chunk in chunks:
             rest = memoryview(chunk)
             while rest:
@@ -30,27 +34,53 @@ def write_new(path: str, chunks: Chunks) -> None:
 
 def copy_new(source: str, target: str) -> None:
     """As `write_new`, with the bytes of another file."""
-    with contextlib.closing(managing.Stream(source, "r")) as stream:
-        write_new(target, iter(lambda: stream.read(1 << 20), b""))
+    write_new(target, managing.chunks_of(source))
 
 
 def duplicate(source: str, target: str) -> None:
     """A second name for a file that nobody will change, or a copy where there can be none."""
-    try:
-        os.link(os.path.realpath(files.local_path(source)), files.local_path(target))
-    except OSError:
-        copy_new(source, target)
+    if paths.is_local(source):
+        with contextlib.suppress(OSError):
+            os.link(paths.real(source), target)
+            return
+    copy_new(source, target)
 
 
 def put(source: str, target: str) -> None:
-    """Rename in one step, which reaches the disk before any later one."""
+    """Rename in one step, which reaches the disk before any later one; or else `send`."""
+    if not paths.is_local(target):
+        send(source, target)
+        return
     managing.move(source, target)
     _flush_folder(os.path.dirname(target))
 
 
+def send(source: str, target: str) -> None:
+    """Copy to a filesystem that is not local, so that the file appears whole or not at all.
+
+    One that cannot rename is taken to show a file only when it is closed, as object stores do.
+    """
+    files.make_room(paths.parent(target))
+    if not (filesystem := filesystem_of(target)).has("rename_file"):
+        managing.copy_file(source, target)
+        return
+    unready = paths.join(paths.parent(target), stage_name())
+    try:
+        managing.copy_file(source, unready)
+        filesystem.rename_file(unready, target)
+    except OpError:
+        with contextlib.suppress(OpError):
+            managing.remove_file(unready)
+        raise
+
+
+def stage_name() -> str:
+    return f".saving-{os.urandom(8).hex()}"
+
+
 def replace(path: str, data: bytes) -> None:
     """Give a file these bytes in one step."""
-    with staging(os.path.dirname(path)) as stage:
+    with staging(paths.parent(path)) as stage:
         write_new(staged := os.path.join(stage, "file"), [data])
         put(staged, path)
 
@@ -59,15 +89,23 @@ def replace(path: str, data: bytes) -> None:
 def staging(folder: str) -> Iterator[str]:
     """A hidden folder inside `folder`, for files that are not ready. Savers take turns.
 
-    What a killed saver left behind is cleared away first.
+    What a killed saver left behind is cleared away first. If the folder is not local, the stage is
+    a temporary folder, and savers do not wait.
     """
+    if not paths.is_local(folder):
+        import tempfile
+
+        filesystem_of(folder)  # An unknown scheme is refused before the work is done.
+        with naming(folder, OSError), tempfile.TemporaryDirectory(prefix="headrace-") as stage:
+            yield stage
+        return
     folder = files.local_path(folder) or "."
     files.make_directories(folder)
     with _turn(folder) as is_alone:
         for name in files.list_directory(folder) if is_alone else ():
-            if _STAGE.fullmatch(name):
+            if STAGE.fullmatch(name):
                 _clear(os.path.join(folder, name))
-        stage = os.path.join(folder, f".saving-{os.urandom(8).hex()}")
+        stage = os.path.join(folder, stage_name())
         managing.make_directory(stage)
         try:
             yield stage
@@ -115,7 +153,7 @@ def _can_link(stage: str) -> bool:
     try:
         os.symlink("old", os.path.join(stage, "trial"), target_is_directory=True)
     except OSError as error:
-        with _local(stage):
+        with naming(stage):
             if error.errno in _NO_ROOM:
                 raise
         return False
@@ -126,7 +164,7 @@ def _point(path: str, target: str, stage: str) -> None:
     """Make `path` a link to `target`, which is in the stage, in one step."""
     link = os.path.join(stage, "link")
     inside = os.path.join(os.path.realpath(stage), os.path.relpath(target, stage))
-    with _local(path):
+    with naming(path):
         os.symlink(os.path.relpath(inside, os.path.realpath(os.path.dirname(path))), link)
     put(link, path)
 

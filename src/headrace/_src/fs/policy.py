@@ -9,7 +9,7 @@ import re
 from pathlib import PurePath
 
 from headrace._src.base.errors import permission_denied
-from headrace._src.fs import files
+from headrace._src.fs import paths
 
 _CHECKPOINT_FILE = r"(\.index|(\.data)?-[\d?]{5}-of-[\d?]{5})?"
 _REMEDY = 'If you trust the model, pass allow=["files"] (--allow files on the command line).'
@@ -21,7 +21,7 @@ class FilePolicy:
     def __init__(self, folder: str | None = None, checkpoint: str | None = None) -> None:
         """`checkpoint` is the prefix that the loader chose, and hands to the model's saver."""
         self._checkpoint = checkpoint and re.compile(re.escape(checkpoint) + _CHECKPOINT_FILE)
-        self.folder = None if folder is None else os.path.realpath(files.local_path(folder))
+        self.folder = None if folder is None else paths.real(folder)
 
     def readable(self, path: str | bytes) -> str:
         """The path to open for reading, if that is allowed."""
@@ -29,8 +29,11 @@ class FilePolicy:
         if self.folder is None or (self._checkpoint and self._checkpoint.fullmatch(given)):
             return given
         what = repr(given)
-        if files.scheme(given) == "file":
-            local = files.local_path(given)
+        if not paths.is_local(self.folder):
+            if _is_below(given, self.folder):
+                return paths.absolute(given)
+        elif paths.is_local(given):
+            local = paths.local_path(given)
             real = os.path.realpath(local)
             # At a loop of links, `realpath` leaves the rest of the path unresolved.
             if PurePath(real).is_relative_to(self.folder) and real == os.path.realpath(real):
@@ -47,3 +50,15 @@ class FilePolicy:
         if self.folder is None:
             return given
         raise permission_denied(f"the model may not write files, got {given!r}. {_REMEDY}")
+
+
+def _is_below(path: str, folder: str) -> bool:
+    """Whether a URI is inside a folder that is not local, however its server may read it."""
+    from urllib.parse import unquote
+
+    if paths.is_local(path):
+        return False
+    plain, start = paths.absolute(path), folder if folder.endswith("/") else f"{folder}/"
+    if not f"{plain}/".startswith(start):
+        return False
+    return ".." not in re.split(r"[/\\;?#]", unquote(plain[len(start) :]))

@@ -1,14 +1,14 @@
 """`io.gfile`: paths and folders."""
 
 import os
-import posixpath
 import re
-import stat as modes
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from headrace._src.base import errors
-from headrace._src.fs import files, managing
+from headrace._src.fs import files, managing, registry
+from headrace._src.fs.paths import is_local
+from headrace._src.fs.paths import join as _joined
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -36,8 +36,7 @@ def isdir(path: Path) -> bool:
 
 def stat(path: Path) -> FileStatistics:
     """The length, the time of the last change, and whether it is a folder."""
-    found = managing.status(os.fsdecode(path))
-    return FileStatistics(found.st_size, found.st_mtime_ns, modes.S_ISDIR(found.st_mode))
+    return FileStatistics(*managing.status(os.fsdecode(path)))
 
 
 def listdir(path: Path) -> list[str]:
@@ -81,6 +80,8 @@ def glob(pattern: str | Iterable[str | bytes]) -> list[str]:
     """The paths that match a pattern, or each of several."""
     if not isinstance(pattern, str):
         return [path for each in pattern for path in glob(os.fsdecode(each))]
+    if not is_local(pattern):
+        return files.glob(_PIECE.sub(_python_piece, pattern))
     local = files.local_path(pattern)
     if not _WILDCARD.search(local):
         return [pattern] if files.exists(pattern) else []
@@ -92,8 +93,7 @@ def glob(pattern: str | Iterable[str | bytes]) -> list[str]:
 
 def join(path: Path, *paths: Path) -> str:
     """The parts as one path. Those of a URI are joined with `/` on every system."""
-    parts = [os.fsdecode(each) for each in (path, *paths)]
-    return (posixpath if "://" in parts[0] else os.path).join(*parts)
+    return _joined(*map(os.fsdecode, (path, *paths)))
 
 
 def mkdir(path: Path) -> None:
@@ -108,10 +108,7 @@ def mkdir(path: Path) -> None:
 def makedirs(path: Path) -> None:
     """Create a folder and those above it, unless they exist."""
     if name := os.fsdecode(path):
-        try:
-            files.make_directories(name)
-        except errors.AlreadyExistsError:
-            raise errors.failed_precondition(f"{name} is not a folder") from None
+        files.make_directories(name)
 
 
 def remove(path: Path) -> None:
@@ -121,7 +118,8 @@ def remove(path: Path) -> None:
 
 def rmtree(path: Path) -> None:
     """Delete a folder and all in it."""
-    if not os.path.lexists(files.local_path(name := os.fsdecode(path))):
+    name = os.fsdecode(path)
+    if not (os.path.lexists(files.local_path(name)) if is_local(name) else files.exists(name)):
         raise errors.not_found(f"there is no file or folder {name!r}")
     managing.remove_tree(name)
 
@@ -146,4 +144,4 @@ def rename(src: Path, dst: Path, overwrite: bool = False) -> None:
 
 def get_registered_schemes() -> list[str]:
     """The URI schemes that paths may have."""
-    return ["file", ""]
+    return registry.schemes()

@@ -17,7 +17,7 @@ from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.formats import messages
 from headrace._src.formats.checkpoint import is_checkpoint
-from headrace._src.fs import files, managing
+from headrace._src.fs import files, managing, paths
 from headrace._src.session.graph import get_default_graph
 from headrace._src.session.library import copy_of
 from headrace._src.state.variable import Variable
@@ -163,7 +163,7 @@ class Saver:
     def recover_last_checkpoints(self, checkpoint_paths: Sequence[str]) -> None:
         """Take over those of these checkpoints that exist."""
         present = [path for path in checkpoint_paths if files.exists(f"{path}.index")]
-        self._kept = {path: managing.status(f"{path}.index").st_mtime for path in present}
+        self._kept = {path: managing.status(f"{path}.index").mtime_nsec / 1e9 for path in present}
 
     def _check_built(self) -> None:
         if not self._is_built:
@@ -212,17 +212,13 @@ class Saver:
 
     def _record(self, prefix: str, state_name: str, suffix: str) -> None:
         # An older entry may spell this prefix another way, and dropping it would delete this save.
-        real = os.path.realpath(files.local_path(prefix))
-        kept = {
-            path: when
-            for path, when in self._kept.items()
-            if os.path.realpath(files.local_path(path)) != real
-        }
+        real = paths.real(prefix)
+        kept = {path: when for path, when in self._kept.items() if paths.real(path) != real}
         kept[prefix] = time.time()
         if not (limit := self.saver_def.max_to_keep):
             kept = {prefix: kept[prefix]}
         dropped = {path: kept.pop(path) for path in list(kept)[: -limit or 0]}
-        folder = os.path.dirname(prefix)
+        folder = paths.parent(prefix)
         checkpoint_state.write_state(folder, list(kept), state_name, self._save_relative_paths)
         self._kept = kept if limit else {}
         for path, when in dropped.items():
