@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from headrace._src.core import device_names
 from headrace._src.base.errors import unimplemented
+from headrace._src.core import device_names
 from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.graph.encoding import encode
 from headrace._src.graph.tracing import SymbolicTensor
