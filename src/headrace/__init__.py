@@ -82,6 +82,6 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     },
     submodules="""audio autodiff autograph bitwise compat config data debugging distribute dtypes
         errors estimator experimental extend graph_util image io keras linalg lite lookup math
-        monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse strings
-        sysconfig test train types version""",
+        monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse
+        strings summary sysconfig test train types version""",
 )

@@ -6,6 +6,7 @@ __getattr__, __dir__, __all__ = _exports(
     __name__,
     {
         "api.graphs": "write_graph",
+        "api.summary.file_writer": "summary_iterator",
         "api.v1.assigning": """create_global_step get_global_step get_or_create_global_step
             global_step""",
         "api.v1.averages": "ExponentialMovingAverage",

@@ -1,0 +1,1 @@
+"""`summary` and `compat.v1.summary`."""
