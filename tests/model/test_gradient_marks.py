@@ -109,3 +109,27 @@ def test_a_variable_that_a_loop_reads_can_be_frozen(tmp_path):
     with tensorflow.compat.v1.Session(graph=tensorflow.Graph()) as session:
         tensorflow.import_graph_def(graph_def, name="")
         assert session.run("output_0:0", {"x:0": X}).tolist() == [6, 15]
+
+
+@pytest.mark.parametrize("label", ["Identity", "Neg"])
+def test_an_override_holds_inside_an_imported_tf1_loop(label):
+    tf1, ours = tensorflow.compat.v1, headrace.compat.v1
+    was_v2 = tf1.control_flow_v2_enabled()
+    tf1.disable_control_flow_v2()
+    try:
+        with tf1.Graph().as_default() as theirs, theirs.gradient_override_map({"Square": label}):
+            x = tf1.placeholder(tf1.float32, [2], "x")
+            step = lambda i, y: (i + 1, 3 * tf1.square(y))  # noqa: E731
+            tf1.identity(tf1.while_loop(lambda i, y: i < 2, step, [0, x])[1], "y")
+    finally:
+        if was_v2:
+            tf1.enable_control_flow_v2()
+    with ours.Graph().as_default(), ours.Session() as session:
+        stored = ours.GraphDef.FromString(theirs.as_graph_def().SerializeToString())
+        x, y = ours.import_graph_def(stored, return_elements=["x:0", "y:0"])
+        if label == "Identity":
+            assert session.run(ours.gradients(y, x)[0], {x: X}).tolist() == [9, 9]
+        else:
+            with pytest.raises(LookupError, match="custom gradient"):
+                ours.gradients(y, x)
+        assert session.run(y, {x: X}).tolist() == [27, 432]

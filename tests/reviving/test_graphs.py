@@ -127,8 +127,8 @@ def test_what_tensorflow_cannot_load(folder):
         found["python"](X)
     with pytest.raises(LookupError, match="custom gradient"):
         gradients(hr, lambda x: found["sine"](x)["y"], [])
-    with pytest.raises(LookupError, match="TensorArray"):
-        gradients(hr, lambda x: found["old"](x)["y"], [])
+    by_input, by_variable = gradients(hr, lambda x: found["old"](x)["y"], [old])[1]
+    assert (np.asarray(by_input) == 3).all() and float(by_variable) == X.sum()
 
 
 def test_mistakes_are_named(folder, models):

@@ -1,6 +1,7 @@
 """The functions that work on the default graph, and on GraphDefs."""
 
 import os
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -177,9 +178,10 @@ def gradients(
 
 
 def _retraced(function: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
-    from headrace._src.api.frame_retracing import retraced  # Only imported TF1 frames need it.
+    from headrace._src.saved.reviving.retracing import Retracer  # Only imported TF1 frames need it.
 
-    return retraced(function, arguments)
+    owner: Any = types.SimpleNamespace(variables={})  # Handles come only as arguments.
+    return Retracer(owner).run(function, *arguments)
 
 
 def _seed(seed: Any, target: Tensor) -> Any:

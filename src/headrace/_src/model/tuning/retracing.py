@@ -5,10 +5,8 @@ from typing import Any
 from headrace._src.base import dtypes
 from headrace._src.core.context import OWNER_ATTR, Resources, box
 from headrace._src.core.eager import active_handler
-from headrace._src.core.gradient_rule import GRADIENT_ATTR
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.ir import Node
-from headrace._src.model.tuning.array_lists import as_list_op
 from headrace._src.model.tuning.network import Network
 from headrace._src.saved.reviving.retracing import Retracer
 
@@ -32,10 +30,6 @@ class NetworkRetracer(Retracer):
     def _node(self, node: Node, inputs: list[Tensor], label: str) -> list[Tensor]:
         if node.op.name == "_Weight":
             return [active_handler().constant(node.attrs["weight"].get(), node.attrs["dtype"])]
-        if GRADIENT_ATTR in node.attrs:
-            return list(active_handler().apply(node.op, inputs, node.attrs))
-        if node.op.name.startswith("TensorArray"):
-            return as_list_op(node, inputs)
         if node.op.takes_context and not node.op.takes_functions:
             # In a user's trace too, it has only the model's own resources and rights to files.
             attrs = node.attrs | {OWNER_ATTR: self._resources}

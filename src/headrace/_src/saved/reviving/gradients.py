@@ -20,6 +20,7 @@ from headrace._src.graph.importer import source_name, tensor_key
 from headrace._src.graph.ir import Function, Node
 from headrace._src.graph.overridden import gradient_label
 from headrace._src.graph.tracing import Trace
+from headrace._src.saved.reviving.array_lists import can_use_lists
 from headrace._src.saved.reviving.owner import Owner
 from headrace._src.saved.reviving.retracing import Retracer
 from headrace._src.structures.layout import join, split
@@ -86,6 +87,11 @@ class FaithfulRetracer(Retracer):
     def __init__(self, overrides: Overrides, held: Mapping[int, Shape] | None = None) -> None:
         super().__init__(overrides.owner, held)
         self._overrides = overrides
+
+    def run(self, function: Function, *arguments: Tensor) -> list[Tensor]:
+        if not self.frames:  # A function that cannot be differentiated must still run.
+            self.uses_lists = can_use_lists(function)
+        return super().run(function, *arguments)
 
     def finish(self, node: Node, inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor]:
         label = self._overrides.label(node, self.frames)

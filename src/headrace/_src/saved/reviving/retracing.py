@@ -12,6 +12,7 @@ from headrace._src.base import dtypes
 from headrace._src.core import registry
 from headrace._src.core.context import OWNER_ATTR
 from headrace._src.core.eager import active_handler
+from headrace._src.core.gradient_rule import GRADIENT_ATTR
 from headrace._src.core.op import Op
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape
@@ -22,6 +23,7 @@ from headrace._src.graph.tracing import SymbolicTensor, refine
 from headrace._src.opkit.branching import chosen_branch, truth
 from headrace._src.opkit.shapes import common_shape
 from headrace._src.passes.surgery import dtypes_of, through_identities
+from headrace._src.saved.reviving.array_lists import as_list_op
 
 _PASSING = ("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault")
 _ASSIGNMENTS = ("Assign", "AssignAdd", "AssignSub")
@@ -38,6 +40,8 @@ class Handles(Protocol):
 
 class Retracer:
     """For one trace. `held` has the shapes of the variables that come as arguments."""
+
+    uses_lists = True  # In the place of TF1's TensorArrays, which have no gradients.
 
     def __init__(self, owner: Handles, held: Mapping[int, Shape] | None = None) -> None:
         self.frames: list[Frame] = []  # The functions that are under way, outermost first.
@@ -70,6 +74,10 @@ class Retracer:
             return [active_handler().constant(attrs["value"], attrs["dtype"])]
         if name == "_Resource":
             return [self._owner.handle_of(attrs["target"])]
+        if GRADIENT_ATTR in attrs:  # It may look like an identity, but it is there for its rule.
+            return list(active_handler().apply(op, inputs, attrs))
+        if name.startswith("TensorArray") and self.uses_lists:
+            return as_list_op(node, inputs)
         if name in _PASSING:
             return inputs
         if name.endswith("PartitionedCall"):

@@ -12,7 +12,18 @@ from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor
-from headrace._src.graph.ir import Node
+from headrace._src.graph.ir import Function, Node, has_dead_values
+
+_VERBS = ("", "Close", "Size", "Write", "Read", "Gather", "Scatter", "Split", "Concat")
+_CONVERTED = {f"TensorArray{verb}V3" for verb in _VERBS}
+
+
+def can_use_lists(function: Function) -> bool:
+    """Whether every array's op has a counterpart, and lies where a retrace will reach it."""
+    nodes = list(function.walk())
+    names = {node.op.name for node in nodes if node.op.name.startswith("TensorArray")}
+    inner = (each for node in nodes for each in node.functions())
+    return bool(names) and names <= _CONVERTED and not any(map(has_dead_values, inner))
 
 
 def _listed(shape: Shape) -> Tensor:
