@@ -15,10 +15,13 @@ from headrace._src.engine.program import Program
 from headrace._src.engine.specialiser import CompileWarning
 from headrace._src.graph.ir import Builder, Value
 from headrace._src.jit import (
+    attention_steps,
     bands,
+    grid_steps,
     narrow_steps,
     native,
     product_steps,
+    reduction_steps,
     slabs,
     steps,
     winograd_steps,
@@ -128,6 +131,9 @@ def every_path(least_saving=0):
         mock.patch.multiple(steps, _SHARED_COST=100, _TASK_COST=50),
         mock.patch.multiple(product_steps, _BLOCK_BYTES=1024, _CACHED_BYTES=2048),
         mock.patch.multiple(narrow_steps, LEAST_SAVING=least_saving),
+        mock.patch.multiple(attention_steps, LEAST_SCORES=0, BLOCK_SCORES=100, _FEWEST_ROWS=3),
+        mock.patch.multiple(reduction_steps, LEAST_SPLIT=0, _FEWEST_TAPS=2),
+        mock.patch.multiple(grid_steps, LEAST_SPREAD=0),
     ):
         yield
 

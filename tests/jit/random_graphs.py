@@ -125,7 +125,7 @@ def normalise(graph, x):
 
 
 def dense(graph, x):
-    depth, columns = x.static[-1], graph.choose(*_SIZES, 70)
+    depth, columns = x.static[-1], graph.choose(*_SIZES, 70, 101, 200)
     if x.rank < 2:
         return None
     return raw.BatchMatMulV2(x, graph.array(depth, columns, scale=depth**-0.5))
@@ -146,6 +146,20 @@ def einsum(graph, x):
     return raw.Einsum([x, weights], equation=f"{letters},y{letters[axis]}z->{result}")
 
 
+def attend(graph, x):
+    if x.rank < 2:
+        return None
+    keys = raw.Tanh(x)
+    if x.rank == 4 and graph.choose(True, False):  # As Keras writes it, with the heads inside.
+        scores = raw.Einsum([keys, x], equation="aecd,abcd->acbe")
+        weights = raw.Softmax(scores * 0.25 + graph.like(scores))
+        return raw.Einsum([weights, x], equation="acbe,aecd->abcd")
+    scores = raw.BatchMatMulV2(x, keys, adj_y=True) * 0.25
+    if graph.choose(True, False):
+        scores = raw.SelectV2(np.tri(x.static[-2], dtype=bool), scores, -1e9)
+    return raw.BatchMatMulV2(raw.Softmax(scores), graph.choose(x, keys))
+
+
 def _window(graph, x):
     taps = graph.choose((1, 1), (1, 1), (3, 3), (3, 3), (2, 3), (5, 1))
     stride = graph.choose(1, 1, 2)
@@ -162,6 +176,44 @@ def convolution(graph, x):
         attrs["dilations"] = graph.choose((1, 1, 1, 1), (1, 1, 1, 1), (1, 2, 2, 1))
     filters = graph.array(*shape, scale=math.prod(shape[:3]) ** -0.5)
     return raw.BiasAdd(raw.Conv2D(x, filters, **attrs), graph.array(shape[3]))
+
+
+def dilated(graph, x):
+    """As TensorFlow writes it, along both axes or, for a sequence, along one."""
+    (batch, height, width, depth), is_line = x.static, graph.choose(True, False)
+    source = raw.Reshape(x, [batch, height * width, depth]) if is_line else x
+    gaps = [graph.choose(2, 3, 4) for _ in source.static[1:-1]]
+    crops = [[0, -size % gap] for size, gap in zip(source.static[1:], gaps, strict=False)]
+    pads = [[2 * gap, end] for gap, (_, end) in zip(gaps, crops, strict=True)]
+    spread = raw.SpaceToBatchND(source, gaps, pads)
+    op = graph.choose(raw.Conv2D, raw.DepthwiseConv2dNative)
+    filters = graph.array(1 if is_line else 3, 3, depth, graph.choose(1, 3), scale=depth**-0.5)
+    image = raw.ExpandDims(spread, -3) if is_line else spread
+    y = op(image, filters, strides=(1, 1, 1, 1), padding="VALID")
+    y = raw.BatchToSpaceND(raw.Squeeze(y, squeeze_dims=(-3,)) if is_line else y, gaps, crops)
+    return raw.Reshape(y, [batch, height, width, -1])
+
+
+def _in_groups(graph, x):
+    counts = [count for count in (1, 2, 3, 4, 8, x.static[3]) if x.static[3] % count == 0]
+    return raw.Reshape(x, [*x.static[:3], graph.choose(*counts), -1])
+
+
+def normalise_groups(graph, x):
+    grouped = _in_groups(graph, x)
+    centred = grouped - raw.Mean(grouped, [1, 2, 4], keep_dims=True)
+    spread = raw.Max(raw.Abs(centred), [1, 2, 4], keep_dims=True)
+    return raw.Reshape(centred / (spread + 0.5), x.static)
+
+
+def shuffle(graph, x):
+    return raw.Reshape(raw.Transpose(_in_groups(graph, x), [0, 1, 2, 4, 3]), x.static)
+
+
+def repeat(graph, x):
+    batch, height, width, depth = x.static
+    tiled = raw.Tile(raw.Reshape(x, [batch, height, 1, width, 1, depth]), [1, 1, 2, 1, 2, 1])
+    return raw.Reshape(tiled, [batch, 2 * height, 2 * width, depth])
 
 
 def channels_first(graph, x):
@@ -200,7 +252,7 @@ def pool(graph, x):
 
 def resize(graph, x):
     size = [graph.choose(2 * x.static[1], 7), graph.choose(2 * x.static[2], 6)]
-    return raw.ResizeNearestNeighbor(x, size)
+    return graph.choose(raw.ResizeNearestNeighbor, raw.ResizeBilinear)(x, size)
 
 
 def excite(graph, x):
@@ -215,8 +267,10 @@ def join_channels(graph, x):
 TENSOR_MOVES = (
     *(unary, unary, binary, binary, binary, select, through_double, transpose, transpose, reshape),
     *(cut, reverse, pad, concatenate, gather, reduce, softmax, normalise, dense, gram, einsum),
+    *(attend, attend),
 )
 IMAGE_MOVES = (
     *(convolution, convolution, convolution, depthwise, depthwise, transposed_convolution, pool),
     *(unary, unary, binary, binary, channels_first, resize, excite, join_channels, pad, cut),
+    *(dilated, normalise_groups, shuffle, repeat, softmax),
 )

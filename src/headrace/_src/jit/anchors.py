@@ -8,8 +8,9 @@ from headrace._src.graph.ir import Node, Value, is_weight, weight_of
 from headrace._src.jit.grid_steps import add_window, dense_copy
 from headrace._src.jit.narrow_steps import add_narrow, best_neighbours
 from headrace._src.jit.product_steps import Product, Sizes, add_product
+from headrace._src.jit.reduction_steps import add_reduction
 from headrace._src.jit.steps import Fused, Steps
-from headrace._src.jit.support import CONVOLUTIONS, POOLS, PRODUCTS, WINDOWS, einsum_terms
+from headrace._src.jit.support import CONVOLUTIONS, POOLS, PRODUCTS, WINDOWS, product_terms
 from headrace._src.jit.views import Axes, View, merged
 from headrace._src.jit.winograd_steps import add_winograd, best_size
 
@@ -24,7 +25,7 @@ def add_anchored(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> Non
     elif node.op.name in WINDOWS:
         _window(steps, node, fused, view_of)
     else:
-        _reduction(steps, node, fused, view_of)
+        add_reduction(steps, node, fused, view_of(node.inputs[0]))
 
 
 def _positions_and_taps(node: Node, source: View, window: Sequence[int]) -> tuple[Axes, Axes]:
@@ -99,12 +100,7 @@ def _memory_order(axes: Axes) -> list[int]:
 def _contraction(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:
     """BatchMatMulV2 and Einsum. Axes go by label; those of size 1 are left out."""
     first, second = node.inputs
-    terms: Sequence[Sequence[object]] | None = None
-    if node.op.name == "Einsum":
-        terms = einsum_terms(node)
-    if terms is None:
-        leading = [range(2 - len(v.static), 0) for v in (first, second, node.outputs[0])]
-        terms = [(*axes, *last) for axes, last in zip(leading, ("mk", "kn", "mn"), strict=True)]
+    terms = product_terms(node)
     values = first, second, node.outputs[0]
     sizes = [
         {label: size for label, size in zip(term, value.static, strict=True) if size > 1}
@@ -157,14 +153,3 @@ def _window(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:
     if merged(weights.axes) not in ([(math.prod(weights.shape), 1)], [(1, 0)]):
         weights = dense_copy(steps, weights)
     add_window(steps, fused, first_taps, taps, "Sum", weights)
-
-
-def _reduction(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:
-    source = view_of(node.inputs[0])
-    reduced = {axis % len(source.shape) for axis in node.inputs[1].known_ints() or ()}
-    taps = [each for axis, each in enumerate(source.axes) if axis in reduced]
-    if node.attrs["keep_dims"]:
-        kept = [(1, 0) if axis in reduced else each for axis, each in enumerate(source.axes)]
-    else:
-        kept = [each for axis, each in enumerate(source.axes) if axis not in reduced]
-    add_window(steps, fused, source.with_axes(kept), taps, node.op.name)

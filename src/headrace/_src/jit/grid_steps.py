@@ -16,7 +16,10 @@ from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
 from headrace._src.jit.views import Axes, View, merged, merged_together, offsets
 
+LEAST_SPREAD = 4096  # Elements.
 _LONG_SUM = 1024
+_SHORT_ROW = 64  # Vectors.
+_ROW_COST = 6
 _LONG_CHAIN, _WAIT = 20, 2
 _LONGEST_TILING = 1 << 16
 _MOST_SLIDING_TAPS, _MOST_SLIDING_STEP = 7, 2
@@ -79,21 +82,24 @@ def add_rows(
 ) -> None:
     lanes = steps.target.lanes
     if not reduces and not fused.arguments:
-        fused.views = _with_long_axis_last(_with_tiled_weights(fused.views, lanes), lanes)
+        views = _with_spread_operands(steps, _with_tiled_weights(fused.views, lanes))
+        fused.views = _with_best_axis_last(views, lanes, fused.cost)
     grid = _Grid(steps, _named(fused), keeps_columns=reduces)
     grid.arguments |= fused.arguments
     expression = Expression(tuple(fused.instructions), tuple(grid.operands))
     slow = sum(operand.layout == "strided" for operand in grid.operands) * lanes
     cost = (fused.cost + slow) * (3 if reduces else 2)
     # Long chains of arithmetic wait for their own results, unless several run side by side.
-    vectors, width = -(-grid.columns // lanes), 1
-    if fused.cost > _LONG_CHAIN and not slow and not fused.arguments:
-        most = steps.target.registers // 8
+    vectors, width, rows = -(-grid.columns // lanes), 1, 1
+    may_overlap, most = not slow and not fused.arguments, steps.target.registers // 8
+    if may_overlap and reduces and vectors <= _SHORT_ROW and grid.line_rows >= 2 * most:
+        rows = most
+    elif may_overlap and fused.cost > _LONG_CHAIN:
         width = min(range(most, 0, -1), key=lambda w: -(-vectors // w) * (w + _WAIT))
         width = most if vectors > 8 * most else width
     is_whole, is_long = grid.columns % (lanes * width) == 0, reduces and grid.columns > LONG_ROW
-    kernel = RowKernel(expression, width, is_whole, reduces_output, is_long)
-    grid.add(kernel, cost, width=width, splits_columns=not reduces)
+    kernel = RowKernel(expression, width, is_whole, reduces_output, is_long, rows)
+    grid.add(kernel, cost, rows, width, splits_columns=not reduces)
 
 
 def _with_tiled_weights(views: list[View], lanes: int) -> list[View]:
@@ -116,15 +122,43 @@ def _with_tiled_weights(views: list[View], lanes: int) -> list[View]:
     return list(map(tiled, views))
 
 
-def _with_long_axis_last(views: list[View], lanes: int) -> list[View]:
-    """Where lanes must be gathered one by one anyway, it should be to fill whole vectors."""
+def _filled(columns: int, lanes: int) -> float:
+    return columns / (-(-columns // lanes) * lanes)
+
+
+def _with_spread_operands(steps: Steps, views: list[View]) -> list[View]:
+    """Small operands that keep short rows apart, such as a group's mean, are first written out."""
     axes = merged_together(*(view.axes for view in views))
     sizes = [size for size, _ in axes[0]]
-    longest = sizes.index(max(sizes))
-    is_strided = any(each[-1][1] not in (0, 1) for each in axes)
-    if not is_strided or 4 * sizes[-1] > lanes or sizes[longest] < lanes:
+    if len(sizes) < 3 or sizes[-1] > 4 * steps.target.lanes or math.prod(sizes) < LEAST_SPREAD:
         return views
-    order = [*(axis for axis in range(len(sizes)) if axis != longest), longest]
+    lanes, pair = steps.target.lanes, sizes[-2:]
+    if _filled(sizes[-1], lanes) > 0.8 * _filled(math.prod(pair), lanes):
+        return views
+    apart = [at for at, own in enumerate(axes) if own[-2][1] != math.prod(own[-1])]
+    shapes = {at: [size if stride else 1 for size, stride in axes[at][:-2]] + pair for at in apart}
+    if any(16 * math.prod(shape) > math.prod(sizes) for shape in shapes.values()):
+        return views
+    spread = [view.with_axes(own) for view, own in zip(views, axes, strict=True)]
+    for at, shape in shapes.items():
+        spread[at] = dense_copy(steps, spread[at].sliced(list(map(range, shape)))).broadcast(sizes)
+    return spread
+
+
+def _with_best_axis_last(views: list[View], lanes: int, cost: int) -> list[View]:
+    """Where the last axis fills little of a vector, gathering lanes along another may be faster."""
+    axes = merged_together(*(view.axes for view in views))
+    sizes = [size for size, _ in axes[0]]
+    if 4 * sizes[-1] > lanes:
+        return views
+
+    def time(axis: int) -> float:
+        strides = [abs(own[axis][1]) for own in axes if own[axis][1] not in (0, 1)]
+        moves = sum(lanes * (1 if stride < 16 else 3) for stride in strides)
+        return (-(-sizes[axis] // lanes) * (cost + moves) + _ROW_COST) / sizes[axis]
+
+    best = min(reversed(range(len(sizes))), key=time)
+    order = [*(axis for axis in range(len(sizes)) if axis != best), best]
     return [view.with_axes(own).transposed(order) for view, own in zip(views, axes, strict=True)]
 
 

@@ -10,6 +10,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Function, Node, Value, is_weight, weight_of
 from headrace._src.jit.anchors import add_anchored
+from headrace._src.jit.attention_steps import add_attention, with_attention
 from headrace._src.jit.band_steps import add_bands, with_chains
 from headrace._src.jit.bands import find_chains
 from headrace._src.jit.fusion import Group, grouped
@@ -32,7 +33,7 @@ class Lowered(NamedTuple):
 
 
 def lower(function: Function, steps: Steps) -> Lowered:
-    groups = grouped(function)
+    groups = grouped(function := with_attention(function, steps.threads))
     if chains := find_chains(function, groups, steps):
         groups = grouped(function := with_chains(function, chains))
     elif region := find_region(function):
@@ -84,6 +85,7 @@ class _Lowering:
         self._lower_within = functools.partial(_lower_within, steps)
         # Where a value should be written, so that padding or joining it copies nothing.
         self.homes: dict[Value, View] = {}
+        self._copy_homes: dict[Value, View] = {}  # The same, should a Reshape have to copy.
         for value, home in homes.items():
             self._offer(value, home)
         for node in reversed(function.nodes):
@@ -93,6 +95,7 @@ class _Lowering:
 
     def _offer(self, value: Value, home: View | None) -> None:
         while home and value.op == "Reshape" and value.node not in self.groups:
+            self._copy_homes.setdefault(value, home)
             value = value.inputs[0]
             home = home.reshaped(value.static)
         is_written = value.node in self.groups or value.op in (None, "ConcatV2", *_NESTS)
@@ -138,7 +141,8 @@ class _Lowering:
             add_slabs(self.steps, node, inputs, list(results), self._lower_within)
         elif node.op.name == "_Compiled":
             inputs = list(map(self.view_of, node.inputs))
-            add_bands(self.steps, node, inputs, self.define(value), self._lower_within)
+            add = add_attention if "ties" in node.attrs else add_bands
+            add(self.steps, node, inputs, self.define(value), self._lower_within)
         elif node in self.groups:
             if self.groups[node].result is value:
                 self._add_group(self.groups[node])
@@ -157,13 +161,21 @@ class _Lowering:
         else:
             add_rows(self.steps, work, group.reduces, group.result.static != group.shape)
 
+    def _copied(self, value: Value, source: View) -> View:
+        """The result of a Reshape that strides cannot express."""
+        home = self._copy_homes.get(value)
+        if not home or home.strides[-1] != 1 or not home.reshaped(source.shape):
+            home = View.fresh(value.dtype, value.static)
+        destination = home.reshaped(source.shape)
+        assert destination
+        add_copy(self.steps, source, destination)
+        return home
+
     def _viewed(self, node: Node, source: View) -> View:
         shape, rank = node.outputs[0].static, len(source.shape)
         match node.op.name:
             case "Reshape":
-                found = source.reshaped(shape) or dense_copy(self.steps, source).reshaped(shape)
-                assert found
-                return found
+                return source.reshaped(shape) or self._copied(node.outputs[0], source)
             case "Transpose":
                 return source.transposed(_ints(node.inputs[1]))
             case "BroadcastTo":

@@ -11,8 +11,8 @@ from headrace._src.jit.views import Buffer
 
 ALIGNMENT = 64
 SPARE_BYTES = 1024  # After every allocation: more than any kernel loads past a row's end.
-_LEAST_IN_SLAB, _HUGE_PAGE, _SLAB_BYTES = 32 << 10, 2 << 20, 8 << 20
-_slab_remains: collections.deque[Array] = collections.deque(maxlen=1)
+_LEAST_IN_CHUNK, _HUGE_PAGE, _CHUNK_BYTES = 32 << 10, 2 << 20, 8 << 20
+_chunk_remains: collections.deque[Array] = collections.deque(maxlen=1)
 
 
 def address_of(array: Array) -> int:
@@ -20,18 +20,18 @@ def address_of(array: Array) -> int:
 
 
 def _zero_bytes(size: int) -> Array:
-    """Middling arrays are cut from slabs, for which NumPy asks the system for huge pages."""
-    if not _LEAST_IN_SLAB <= size < _SLAB_BYTES // 2:
+    """Middling arrays are cut from chunks, for which NumPy asks the system for huge pages."""
+    if not _LEAST_IN_CHUNK <= size < _CHUNK_BYTES // 2:
         return np.zeros(size, np.uint8)
     try:
-        slab = _slab_remains.pop()
+        chunk = _chunk_remains.pop()
     except IndexError:
-        slab = np.zeros(0, np.uint8)
-    if slab.size < size:
-        slab = np.zeros(_SLAB_BYTES + _HUGE_PAGE, np.uint8)
-        slab = slab[-address_of(slab) % _HUGE_PAGE :][:_SLAB_BYTES]
-    _slab_remains.append(slab[size:])
-    return slab[:size]
+        chunk = np.zeros(0, np.uint8)
+    if chunk.size < size:
+        chunk = np.zeros(_CHUNK_BYTES + _HUGE_PAGE, np.uint8)
+        chunk = chunk[-address_of(chunk) % _HUGE_PAGE :][:_CHUNK_BYTES]
+    _chunk_remains.append(chunk[size:])
+    return chunk[:size]
 
 
 def aligned_zeros(count: int, dtype: np.dtype[Any]) -> Array:

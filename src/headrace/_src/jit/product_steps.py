@@ -20,6 +20,7 @@ from headrace._src.jit.views import Axes, View, merged, offsets
 
 _MOST_ROWS = 8  # Each row needs a general register for its address.
 _UNROLL = 4
+_TWO_WIDTHS = 1.04  # What a kernel must gain to be worth twice the code.
 _BRIEF_INNER, _BRIEF_COST, _BRIEF_BYTES = 48, 16, 640 * 1024
 _BATCH_COST = 2000  # Enough to outweigh the cost of starting a task.
 _BLOCK_BYTES = 24 * 1024  # Of `right`, to stay in the first-level cache.
@@ -73,12 +74,22 @@ def _round_time(rows: int, vectors: int) -> float:
     return max(rows * vectors, 8) + 0.6 * (rows + vectors + 4)
 
 
+def _last_vectors(target: Target, columns: int, vectors: int) -> int:
+    """The width of a narrower last panel, or 0 if that would save too little."""
+    needed = -(-columns // target.lanes)
+    panels, last = divmod(needed, vectors)
+    return last if panels and (panels + 1) * vectors > _TWO_WIDTHS * (needed + 0.3) else 0
+
+
 def _row_times(target: Target, columns: int) -> dict[int, float]:
     """For each width of tile, the time for one row and one element of the inner dimension."""
     times = {}
     for vectors in range(1, (4 if target.registers == 32 else 2) + 1):
         rows, panels = _most_rows(target, vectors), -(-columns // (vectors * target.lanes))
-        times[vectors] = panels * _round_time(rows, vectors) / rows
+        last = _last_vectors(target, columns, vectors)
+        whole = (panels - 1) * _round_time(rows, vectors)
+        times[vectors] = (whole + _round_time(rows, last or vectors)) / rows
+        times[vectors] *= _TWO_WIDTHS if last else 1
     return times
 
 
@@ -202,7 +213,9 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     # Such a kernel fetches no rows ahead, so what it writes should be in the cache already.
     is_brief = inner <= _BRIEF_INNER and fused.cost <= _BRIEF_COST and not is_blocked and tiles > 16
     is_brief = is_brief and 4 * batches * rows * columns <= _BRIEF_BYTES * steps.threads
-    kernel = ProductKernel(height, vectors, unroll, columns % width == 0, is_brief, epilogue)
+    last = _last_vectors(steps.target, columns, vectors)
+    is_whole = columns % (steps.target.lanes if last else width) == 0
+    kernel = ProductKernel(height, vectors, unroll, is_whole, is_brief, epilogue, last)
     steps.add(kernel, arguments, tasks, cost, math.prod(product.sizes))
     if view is not destination:
         add_copy(steps, view, destination)

@@ -1,6 +1,7 @@
 """Which nodes native code can run. Asking does not load LLVM."""
 
 import math
+from collections.abc import Sequence
 
 from headrace._src.base import dtypes
 from headrace._src.core.op import Op
@@ -10,7 +11,8 @@ from headrace._src.opkit.core_ops import ELEMENTWISE
 
 VIEWS = {"Reshape", "Transpose", "BroadcastTo", "ReverseV2", "StridedSlice"}
 CONVOLUTIONS = {"Conv2D", "Conv3D"}
-PRODUCTS = {"BatchMatMulV2", "Einsum", *CONVOLUTIONS}
+CONTRACTIONS = {"BatchMatMulV2", "Einsum"}
+PRODUCTS = {*CONTRACTIONS, *CONVOLUTIONS}
 POOLS = {"MaxPool": "Peak", "MaxPool3D": "Peak", "AvgPool": "Mean", "AvgPool3D": "Mean"}
 WINDOWS = {"DepthwiseConv2dNative", *POOLS}
 CORE = {*ELEMENTWISE, *VIEWS, *PRODUCTS, *WINDOWS, *arithmetic.REDUCTIONS}
@@ -111,6 +113,14 @@ def einsum_terms(node: Node) -> tuple[str, str, str] | None:
     if len(sizes) > len(set(letters)) or any(letters.count(letter) < 2 for letter in letters):
         return None
     return terms[0], terms[1], terms[2]
+
+
+def product_terms(node: Node) -> Sequence[Sequence[object]]:
+    """A label for each axis of a contraction's two operands and of its result."""
+    if node.op.name == "Einsum" and (terms := einsum_terms(node)):
+        return terms
+    leading = [range(2 - len(value.static), 0) for value in (*node.inputs, *node.outputs)]
+    return [(*axes, *last) for axes, last in zip(leading, ("mk", "kn", "mn"), strict=True)]
 
 
 _FILTERS = {*CONVOLUTIONS, "Conv", "DepthwiseConv2dNative", "_FusedConv2D", "FusedPadConv2D"}

@@ -8,11 +8,20 @@ from headrace._src.core.context import Resources
 from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function, Node
-from headrace._src.passes import algebra, columns, inlining, layout, scans, strides, variables
+from headrace._src.passes import (
+    algebra,
+    columns,
+    dilation,
+    inlining,
+    layout,
+    scans,
+    strides,
+    variables,
+)
 from headrace._src.passes.rewriter import joined, rewrite
 from headrace._src.passes.structure import structured
 
-_GENERAL = joined(inlining.RULES, algebra.ANY_SHAPE)
+_GENERAL = joined(inlining.RULES, algebra.ANY_SHAPE, dilation.RULES)
 # The rules for known shapes. The second stage learns from the first which values are shared.
 _FIRST = joined(layout.RULES, algebra.MERGING, strides.EXPOSING)
 _SECOND = joined(strides.RULES, algebra.MERGING, algebra.FOLDING)

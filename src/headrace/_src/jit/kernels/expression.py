@@ -161,25 +161,24 @@ class Evaluator:
             else:
                 self.is_uniform.append(op in REDUCTIONS or all(self.is_uniform[i] for i in inputs))
 
-    def start_row(
-        self,
-        offset_of: Callable[[Operand], Register],
-        reduce: Callable[[Instruction], Register] | None = None,
-    ) -> None:
-        """Move to the row that lies at these offsets, and emit its uniform values."""
-        code = self.code
-        self.rows = [row_address(code, operand, offset_of) for operand in self.operands]
+    def move_to(self, offset_of: Callable[[Operand], Register]) -> list[int]:
+        """Move to the row that lies at these offsets. Gives its uniform values, yet to emit."""
+        self.rows = [row_address(self.code, operand, offset_of) for operand in self.operands]
         self.per_row = dict(self.fixed)
-        for number, instruction in enumerate(self.instructions):
-            if number in self.per_row or not self.is_uniform[number]:
-                continue
-            if instruction.op == "load":
-                (source,) = instruction.inputs
-                self.per_row[number] = load_uniform(code, self.operands[source], self.rows[source])
-            elif reduce and instruction.op in REDUCTIONS:
-                self.per_row[number] = reduce(instruction)
-            else:
-                self.per_row[number] = self._apply(instruction, self.per_row)
+        return [at for at, flag in enumerate(self.is_uniform) if flag and at not in self.fixed]
+
+    def emit_uniform(self, number: int) -> None:
+        """Any but a reduction."""
+        instruction = self.instructions[number]
+        if instruction.op == "load":
+            (at,) = instruction.inputs
+            self.per_row[number] = load_uniform(self.code, self.operands[at], self.rows[at])
+        else:
+            self.per_row[number] = self._apply(instruction, self.per_row)
+
+    def start_row(self, offset_of: Callable[[Operand], Register]) -> None:
+        for number in self.move_to(offset_of):
+            self.emit_uniform(number)
 
     def value(self, wanted: int, columns: Columns, anchor: Register | None = None) -> Register:
         """One instruction's value in these columns of the current row."""

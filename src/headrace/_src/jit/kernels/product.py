@@ -14,6 +14,8 @@ from headrace._src.jit.kernels.expression import Columns, Evaluator, Expression,
 
 MOST_STASHED_TILES = 40  # In a task with several blocks, each tile's totals wait on the stack.
 
+_Range = tuple[Register, Register]
+
 
 class ProductKernel(NamedTuple):
     """Keeps a tile of `rows` by `vectors` in registers. A panel is one tile's width of `right`."""
@@ -24,14 +26,30 @@ class ProductKernel(NamedTuple):
     is_whole: bool  # Whether the columns fill every panel.
     is_brief: bool  # One short block and a short epilogue, which then works from the registers.
     epilogue: Expression
+    last_vectors: int = 0  # If the last panel has fewer, and is worth code of its own.
 
     def emit(self, code: Code) -> None:
-        evaluator = Evaluator(code, self.epilogue)
         width = self.vectors * code.lanes
         stash = code.stack("float", MOST_STASHED_TILES * self.rows * width)
-        tiles, panels = _task_range(code, "tiles"), _task_range(code, "panels")
+        tiles, (first, stop) = _task_range(code, "tiles"), _task_range(code, "panels")
+        with code.flushing_denormals():
+            if not self.last_vectors:
+                self._emit_panels(code, width, stash, tiles, (first, stop))
+                return
+            last = code.sub(code.argument("panels"), 1)
+            with code.when(code.compare("slt", first, last)):
+                whole = self._replace(is_whole=True)
+                whole._emit_panels(code, width, stash, tiles, (first, code.least(stop, last)))
+            with code.when(code.compare("sgt", stop, last)):
+                narrow = self._replace(vectors=self.last_vectors)
+                narrow._emit_panels(code, width, stash, tiles, (last, stop))
+
+    def _emit_panels(
+        self, code: Code, width: int, stash: Register, tiles: _Range, panels: _Range
+    ) -> None:
+        evaluator = Evaluator(code, self.epilogue)
         runs, block_runs = code.argument("runs"), code.argument("block runs")
-        with code.flushing_denormals(), code.loop(*panels) as panel:
+        with code.loop(*panels) as panel:
             panel_offset = code.mul(panel.index, code.argument("panel stride"))
             right = code.offset(code.argument("right", "ptr"), panel_offset, "float")
             first_column, stop = code.mul(panel.index, width), code.argument("columns")
@@ -49,7 +67,7 @@ class ProductKernel(NamedTuple):
                     first_row = code.mul(tile.index, self.rows)
                     start = code.offset(here, code.lookup("right tiles", tile.index), "float")
                     *totals, upcoming = self._multiply(
-                        code, first_row, (block.index, last_run), start, upcoming
+                        code, width, first_row, (block.index, last_run), start, upcoming
                     )
                     tile.next = [upcoming, code.offset(held, code.argument("stash step"), "float")]
                     if self.is_brief:
@@ -64,8 +82,9 @@ class ProductKernel(NamedTuple):
     def _multiply(
         self,
         code: Code,
+        width: int,
         first_row: Register,
-        runs: tuple[Register, Register],
+        runs: _Range,
         right: Register,
         upcoming: Register,
     ) -> list[Register]:
@@ -75,7 +94,7 @@ class ProductKernel(NamedTuple):
             code.offset(left, code.lookup("left rows", code.add(first_row, row)), "float")
             for row in range(self.rows)
         ]
-        width, is_unrolled = self.vectors * code.lanes, self.unroll > 1
+        is_unrolled = self.unroll > 1
         step = self.unroll if is_unrolled else code.argument("left stride")
         advance = self.unroll * width if is_unrolled else code.argument("right stride")
         zeros = [literal(0.0, "float", code.lanes)] * (self.rows * self.vectors)
@@ -87,7 +106,9 @@ class ProductKernel(NamedTuple):
                 for turn in range(self.unroll):
                     weights = [
                         code.load(code.offset(right, at, "float"), "float", code.lanes)
-                        for at in range(turn * width, (turn + 1) * width, code.lanes)
+                        for at in range(turn * width, (turn + 1) * width, code.lanes)[
+                            : self.vectors
+                        ]
                     ]
                     if turn % 2 == 0:
                         code.prefetch(upcoming)
@@ -141,7 +162,7 @@ def _accumulate(code: Code, held: Register, totals: list[Register], first_run: R
             code.store(code.add(code.load(slot, "float", code.lanes), total), slot)
 
 
-def _task_range(code: Code, what: str) -> tuple[Register, Register]:
+def _task_range(code: Code, what: str) -> _Range:
     part, _ = code.divide(code.task, code.argument(f"{what} period"))
     _, part = code.divide(part, code.argument(f"{what} parts"))
     start = code.mul(part, code.argument(f"task {what}"))
