@@ -60,7 +60,7 @@ __getattr__, __dir__, __all__ = _exports(
         "state.variable": "VariableAggregation",
     },
     submodules="""app debugging dtypes flags gfile graph_util image initializers io layers linalg
-        logging lookup losses manip math nn queue ragged random resource_loader saved_model sets
-        sparse spectral strings test train""",
+        logging lookup losses manip math metrics nn queue ragged random resource_loader saved_model
+        sets sparse spectral strings test train""",
     left_out="distributions feature_column profiler tpu",
 )

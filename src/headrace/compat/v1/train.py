@@ -19,7 +19,7 @@ __getattr__, __dir__, __all__ = _exports(
             GradientDescentOptimizer MomentumOptimizer Optimizer RMSPropOptimizer""",
         "api.v1.saver": "Saver import_meta_graph",
         "api.v1.schedules": """cosine_decay cosine_decay_restarts exponential_decay
-            inverse_time_decay natural_exp_decay piecewise_constant
+            inverse_time_decay linear_cosine_decay natural_exp_decay piecewise_constant
             piecewise_constant_decay=piecewise_constant polynomial_decay""",
         "api.v1.warm_start": "init_from_checkpoint",
         "formats.messages": "SaverDef",

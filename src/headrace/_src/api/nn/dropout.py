@@ -14,6 +14,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.static import shape_of
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.graph.tracing import refine
 
 
 def _noise_shape(x: Tensor, wanted: Any) -> Tensor:
@@ -52,7 +53,9 @@ def general_dropout(
         rate = float(rate)
         scaled = x * (1 / (1 - rate))
     noise = uniform_sampler(shape=_noise_shape(x, noise_shape), dtype=x.dtype)
-    return raw.SelectV2(noise >= rate, scaled, convert(0, x.dtype))
+    result = raw.SelectV2(noise >= rate, scaled, convert(0, x.dtype))
+    refine(result, x._dims)  # A rate of unknown rank would hide it.
+    return result
 
 
 @elementwise

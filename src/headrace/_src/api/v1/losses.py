@@ -110,6 +110,24 @@ def mean_squared_error(
     return compute_weighted_loss(each, weights, scope, loss_collection, reduction)
 
 
+def mean_pairwise_squared_error(
+    labels: Any,
+    predictions: Any,
+    weights: Any = 1.0,
+    scope: str | None = None,
+    loss_collection: str | None = _LOSSES,
+) -> Tensor:
+    """The mean squared difference between two errors of one example, summed over the batch."""
+    y, x = _pair(labels, predictions)
+    weights, errors = cast(weights, dtypes.float32), raw.Reshape(x - y, [size_at(x, 0), -1])
+    if weights.ndim not in (0, 1):
+        raise ValueError(f"weights must be a scalar or one for each example, got {weights.shape}")
+    count = cast(size_at(errors, 1), dtypes.float32)
+    spread = raw.Sum(raw.Square(errors - raw.Mean(errors, 1, keep_dims=True)), 1)
+    add_loss(loss := _total(raw.DivNoNan(2 * spread, count - 1) * weights), loss_collection)
+    return loss
+
+
 def huber_loss(
     labels: Any,
     predictions: Any,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from headrace._src.api.idioms import size_at
-from headrace._src.api.nn import activations, convolutions, embeddings, losses, sampled
+from headrace._src.api.nn import activations, convolutions, ctc, embeddings, losses, sampled
 from headrace._src.api.nn import dropout as dropping
 from headrace._src.api.v1.spelling import either
 from headrace._src.base import dtypes
@@ -226,3 +226,81 @@ def ctc_beam_search_decoder(
         merge_repeated=merge_repeated,
     )
     return list(map(SparseTensor, *parts)), scores
+
+
+def conv2d_backprop_input(
+    input_sizes: Any,
+    filter: Any = None,
+    out_backprop: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = [1, 1, 1, 1],  # noqa: B006
+    name: str | None = None,
+    filters: Any = None,
+) -> Tensor:
+    """The gradient of conv2d for its input."""
+    filters = either("filter", filter, "filters", filters)
+    settings = strides, padding, data_format, dilations
+    return convolutions.conv2d_transpose(out_backprop, filters, input_sizes, *settings)
+
+
+def conv2d_backprop_filter(
+    input: Any,
+    filter_sizes: Any,
+    out_backprop: Any,
+    strides: Any,
+    padding: Any,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = [1, 1, 1, 1],  # noqa: B006
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of conv2d for its filter."""
+    attrs = convolutions._attrs(2, strides, padding, data_format, dilations)
+    return raw.Conv2DBackpropFilter(input, filter_sizes, out_backprop, **attrs)
+
+
+def depthwise_conv2d_native(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = [1, 1, 1, 1],  # noqa: B006
+    name: str | None = None,
+) -> Tensor:
+    """Correlate each channel with its own filters."""
+    return convolutions.depthwise_conv2d(input, filter, strides, padding, data_format, dilations)
+
+
+def safe_embedding_lookup_sparse(
+    embedding_weights: Any,
+    sparse_ids: Any,
+    sparse_weights: Any = None,
+    combiner: str | None = "mean",
+    default_id: Any = None,
+    name: str | None = None,
+    partition_strategy: str = "div",
+    max_norm: Any = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """As `embedding_lookup_sparse`, less negative ids. An empty row gets zeros or `default_id`."""
+    table, rest = _table(embedding_weights, partition_strategy), (combiner, default_id, max_norm)
+    return embeddings.safe_embedding_lookup_sparse(table, sparse_ids, sparse_weights, *rest)
+
+
+def ctc_loss_v2(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    unique: Any = None,
+    blank_index: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The CTC loss for dense or sparse labels, as TF2 has it."""
+    lengths = label_length, logit_length
+    return ctc.ctc_loss(labels, logits, *lengths, logits_time_major, unique, blank_index)

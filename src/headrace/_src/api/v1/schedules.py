@@ -128,6 +128,24 @@ def cosine_decay_restarts(
 
 
 @_schedule
+def linear_cosine_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    num_periods: Any = 0.5,
+    alpha: Any = 0.0,
+    beta: Any = 0.001,
+    name: str | None = None,
+) -> Any:
+    """A falling line, raised by `alpha`, times a cosine, plus `beta`."""
+    rate, step, period, waves, alpha, beta = _alike(
+        learning_rate, global_step, decay_steps, num_periods, alpha, beta
+    )
+    done = raw.Minimum(step, period) / period
+    return rate * ((alpha + 1 - done) * 0.5 * (1 + raw.Cos(2 * math.pi * waves * done)) + beta)
+
+
+@_schedule
 def piecewise_constant(x: Any, boundaries: Any, values: Any, name: str | None = None) -> Any:
     """The value whose position is the number of boundaries below `x`."""
     if len(values) != len(boundaries) + 1:

@@ -73,6 +73,22 @@ class VariableScope:
         """Change the default dtype."""
         self.dtype = dtype
 
+    def set_custom_getter(self, custom_getter: Any) -> None:
+        """Change the function that `get_variable` goes through."""
+        self.custom_getter = custom_getter
+
+    def set_partitioner(self, partitioner: Any) -> None:
+        """Change the default partitioner. Only None can be used."""
+        self.partitioner = partitioner
+
+    def set_caching_device(self, caching_device: Any) -> None:
+        """Change the default caching device, which is only a hint."""
+        self.caching_device = caching_device
+
+    def set_use_resource(self, use_resource: bool | None) -> None:
+        """Change the default kind of variable, which is only a hint."""
+        self.use_resource = use_resource
+
     def get_collection(self, name: Any) -> list[Any]:
         """The members of a collection that are named below this scope."""
         return get_default_graph().get_collection(name, f"{self.name}/")

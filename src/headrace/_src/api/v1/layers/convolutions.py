@@ -218,14 +218,18 @@ class _Separable(_Convolution):
         self.pointwise_kernel = self._weight("pointwise_kernel", mixing)
 
     def _convolved(self, x: Tensor, padding: str, layout: str) -> Tensor:
-        kernels = [self.depthwise_kernel, self.pointwise_kernel]
+        depthwise, pointwise = self.depthwise_kernel, self.pointwise_kernel
         strides, rates, height = self.strides, self.dilation_rate, 1 + (layout[1] == "C")
         if self.rank == 1:
-            x, kernels = raw.ExpandDims(x, height), [raw.ExpandDims(each, 0) for each in kernels]
+            x = raw.ExpandDims(x, height)
+            depthwise, pointwise = raw.ExpandDims(depthwise, 0), raw.ExpandDims(pointwise, 0)
             strides, rates = strides * 2, (1, *rates)
         settings = strides, padding, op_layout(self.data_format, 2), rates
-        y = convolutions.separable_conv2d(x, *kernels, *settings, name="separable_conv2d")
-        return raw.Squeeze(y, squeeze_dims=(height,)) if self.rank == 1 else y
+        return convolutions.separable_conv2d(x, depthwise, pointwise, *settings, "separable_conv2d")
+
+    def _biased(self, x: Tensor, layout: str | None) -> Tensor:
+        x, height = super()._biased(x, layout), 1 + (self.data_format == "channels_first")
+        return raw.Squeeze(x, squeeze_dims=(height,)) if self.rank == 1 else x
 
 
 class SeparableConv1D(_Separable):

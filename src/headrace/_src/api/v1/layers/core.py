@@ -34,8 +34,11 @@ class Affine(Standard):
         self.bias = self._weight("bias", [size]) if self.use_bias else None
         self.built = True
 
+    def _biased(self, x: Tensor, layout: str | None) -> Tensor:
+        return x if self.bias is None else activations.bias_add(x, self.bias, layout)
+
     def _finished(self, x: Tensor, layout: str | None = None) -> Any:
-        x = x if self.bias is None else activations.bias_add(x, self.bias, layout)
+        x = self._biased(x, layout)
         return x if self.activation is None else self.activation(x)
 
 

@@ -22,7 +22,7 @@ from headrace._src.state.variable import VariableAggregation, VariableSynchroniz
 NAMES_ITS_NODES = True
 ONES = Ones()
 # The ranks and axes that TensorFlow fuses. It shows: only there is the moving variance unbiased.
-_FUSED = {(4, 3): "NHWC", (4, 1): "NCHW", (5, 1): "NCDHW"}
+_FUSED = {(4, 3): "NHWC", (4, 1): "NCHW", (5, 4): "NDHWC", (5, 1): "NCDHW"}
 
 
 class BatchNormalization(Standard):
@@ -187,11 +187,10 @@ class BatchNormalization(Standard):
 
         if not self.trainable:
             return
-        self.add_update(moved(self.moving_mean, mean))
         if not self.renorm:
-            self.add_update(moved(self.moving_variance, variance))
+            self.add_update([moved(self.moving_mean, mean), moved(self.moving_variance, variance)])
             return
         deviation = raw.Sqrt(variance + self.epsilon)
-        self.add_update(from_deviation(deviation))
-        self.add_update(moved(self.renorm_mean, mean, self.renorm_momentum))
-        self.add_update(moved(self.renorm_stddev, deviation, self.renorm_momentum))
+        pairs = (self.renorm_mean, mean), (self.renorm_stddev, deviation)
+        with scopes.control_dependencies([moved(*each, self.renorm_momentum) for each in pairs]):
+            self.add_update([moved(self.moving_mean, mean), from_deviation(deviation)])

@@ -3,6 +3,7 @@
 from typing import Any
 
 from headrace._src.api import control_flow
+from headrace._src.api.arrays.shapes import transpose
 from headrace._src.api.idioms import all_axes, cast, require, size_at
 from headrace._src.api.v1.rnn.cells import check_cell
 from headrace._src.api.v1.variable_scopes import variable_scope
@@ -24,8 +25,8 @@ def _tensors(structure: Any) -> Any:
 def _swapped(x: Tensor) -> Tensor:
     """With the batch and the time in each other's place."""
     if x.ndim is None:
-        return raw.Transpose(x, raw.ConcatV2([[1, 0], raw.Range(2, raw.Rank(x), 1)], 0))
-    return raw.Transpose(x, [1, 0, *range(2, x.ndim)])
+        return transpose(x, raw.ConcatV2([[1, 0], raw.Range(2, raw.Rank(x), 1)], 0))
+    return transpose(x, [1, 0, *range(2, x.ndim)])
 
 
 def _common_size(tensors: list[Tensor], axis: int, label: str) -> Any:
@@ -127,13 +128,14 @@ def dynamic_rnn(
         shapes = [_item_shape(batch, size) for size in nest.flatten(cell.output_size)]
         dtype = _state_dtype(dtype, state)
         sinks = [TensorArray(dtype, steps, element_shape=shape) for shape in shapes]
-        bound = steps
+        bound, forms = steps, [state]  # The result has the kinds of tuple that the cell gives.
         if lengths is not None:  # One step at least, which gives the outputs their shape.
             bound = raw.Minimum(steps, raw.Maximum(raw.Max(lengths, 0), 1))
 
         def body(time: Tensor, sinks: list[Any], state: Any) -> Any:
             items = nest.pack_sequence_as(inputs, [each.read(time) for each in sources])
             output, after = _step(cell, items, state, time, lengths)
+            forms[0] = after
             pairs = zip(sinks, nest.flatten(output), strict=True)
             return time + 1, [sink.write(time, x) for sink, x in pairs], _shaped_like(state, after)
 
@@ -144,6 +146,7 @@ def dynamic_rnn(
         for each, shape in zip(outputs, shapes, strict=True):
             each.set_shape(TensorShape([steps if isinstance(steps, int) else None]) + shape)
         outputs = outputs if time_major else list(map(_swapped, outputs))
+        state = nest.pack_sequence_as(forms[0], nest.flatten(state))
         return nest.pack_sequence_as(cell.output_size, outputs), state
 
 

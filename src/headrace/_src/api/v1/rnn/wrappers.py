@@ -197,6 +197,7 @@ class DropoutWrapper(_Wrapper):
         for index, x in itertools.compress(enumerate(flat), chosen):
             if self._noise:
                 flat[index] = x / chance * raw.Floor(chance + self._noise[part][index])
+                flat[index].set_shape(x.shape)
             else:
                 flat[index] = nn.dropout(x, chance, seed=self._seed_for(part, index))
         return nest.pack_sequence_as(values, flat)
