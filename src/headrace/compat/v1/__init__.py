@@ -47,8 +47,9 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.variables": "Variable=VariableV1",
         "api.versions": """COMPILER_VERSION GIT_VERSION GRAPH_DEF_VERSION_MIN_CONSUMER
             GRAPH_DEF_VERSION_MIN_PRODUCER VERSION __version__=VERSION""",
-        "formats.messages": """AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef
-            NameAttrList NodeDef OptimizerOptions RunMetadata RunOptions TensorInfo""",
+        "formats.messages": """AttrValue ConfigProto Event GPUOptions GraphDef GraphOptions
+            HistogramProto LogMessage MetaGraphDef NameAttrList NodeDef OptimizerOptions RunMetadata
+            RunOptions SessionLog Summary SummaryMetadata TensorInfo""",
         "graph.importer": "GRAPH_DEF_VERSION=GRAPH_VERSION",
         "session.defaults": "get_default_session",
         "session.fetching": "SparseTensorValue",
@@ -61,6 +62,6 @@ __getattr__, __dir__, __all__ = _exports(
     },
     submodules="""app debugging dtypes flags gfile graph_util image initializers io layers linalg
         logging lookup losses manip math metrics nn queue ragged random resource_loader saved_model
-        sets sparse spectral strings test train""",
+        sets sparse spectral strings summary test train""",
     left_out="distributions feature_column profiler tpu",
 )
