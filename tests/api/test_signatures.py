@@ -56,6 +56,8 @@ def _keywords(function):
     def stored(value):
         if isinstance(value, list | tuple):
             return tuple(map(stored, value))
+        if hasattr(value, "tolist") or hasattr(value, "int_val"):  # An array, or a TensorProto.
+            return stored(value.tolist() if hasattr(value, "tolist") else list(value.int_val))
         if type(value) is int:
             return repr(float(value))
         return _plain(value.decode() if isinstance(value, bytes) else value)

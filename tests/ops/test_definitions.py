@@ -37,6 +37,7 @@ def their_default(attribute):
     field = {"int": "i", "float": "f", "bool": "b", "string": "s"}.get(kind, kind)
     convert = {
         "type": dtypes.from_number,
+        "tensor": lambda tensor: tf.make_ndarray(tensor).tolist(),
         "shape": lambda shape: None if shape.unknown_rank else tuple(tf.TensorShape(shape)),
     }.get(kind, lambda value: value)
     if is_list:
@@ -47,6 +48,8 @@ def their_default(attribute):
 def our_default(value):
     if isinstance(value, tuple):
         return tuple(map(our_default, value))
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     if isinstance(value, float):
         return float(np.float32(value))
     return value.encode() if isinstance(value, str) else value
