@@ -134,6 +134,9 @@ class Tape(Link):
                     continue
                 if len(gradients) > 1:
                     gradients = [total_of(gradients)]
+                if backward is unchanged and len(inputs) == 1 and inputs[0] in reached:
+                    pending.setdefault(inputs[0], []).append(gradients[0])
+                    continue
             elif pending.keys().isdisjoint(outputs):
                 continue
             else:

@@ -12,12 +12,11 @@ from headrace._src.core.eager import KERNEL_FAULTS, MOST_REMEMBERED, Attrs, thre
 from headrace._src.core.handlers import Handler, current, current_trace
 from headrace._src.core.operands import flat_operands, typed_attrs
 from headrace._src.core.signature import nest
-from headrace._src.core.tensor import Tensor, new_identity
+from headrace._src.core.tensor import Tensor, blank, new_identity
 from headrace._src.core.tensor_operators import TensorOperators, is_composite
 
 _INTEGER = {int}
 _DTYPE_BITS = 8
-_blank = object.__new__
 _constants: dict[Any, list[Tensor | None]] = {}
 _scalars: dict[Any, Tensor] = {}
 
@@ -47,8 +46,8 @@ def call(op: Any, /, *inputs: Any, **given: Any) -> Any:
     outputs = eager.run(op, flat, attrs) if handler is None else handler.apply(op, flat, attrs)
     if op.has_one_output:
         return outputs[0]
-    if not op.signature.outputs:
-        return None
+    if not op.has_list_output:
+        return tuple(outputs) or None
     results = nest(op.signature.outputs, attrs, outputs)
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -143,7 +142,7 @@ def pair_caller(op: Any) -> Callable[[Any, Any], Any]:
             raise eager.explained(op, fault, (x, y), attrs) from None
         if type(result) is not ndarray or result.dtype is not attrs.held:
             result = eager.as_held(result, attrs.held)
-        tensor = _blank(Tensor)  # Calling the class would be a fifth of this function's time.
+        tensor = blank(Tensor)
         tensor._array, tensor._dtype, tensor._identity = result, attrs.dtypes[0], new_identity()
         return tensor
 

@@ -16,7 +16,7 @@ from headrace._src.core.context import Context, Resources, box
 from headrace._src.core.devices import DeviceTensor, asks_for_devices
 from headrace._src.core.handlers import Handler, current
 from headrace._src.core.spec import Spec
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, blank, new_identity
 
 # What NumPy raises on values that no shape rule saw coming.
 KERNEL_FAULTS = (OpError, ValueError, IndexError, OverflowError, MemoryError)
@@ -107,20 +107,22 @@ def _with_context(op: Any, attrs: Attrs) -> Callable[..., list[Array]]:
 def run(op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
     if type(attrs) is not Attrs:
         attrs = Attrs(op, attrs)
-    for tensor in inputs:
-        if type(tensor) is not Tensor and isinstance(tensor, DeviceTensor):
-            return placed(op, inputs, attrs)
-    if attrs.is_placed:
-        return placed(op, inputs, attrs)
     arrays: Sequence[Array]
     key: tuple[Any, ...]
-    if len(inputs) == 2:  # Two comprehensions would cost as much as a small kernel.
-        first, second = arrays = inputs[0]._array, inputs[1]._array
+    count = 0 if attrs.is_placed else len(inputs)
+    # The usual cases are spelled out: two comprehensions would cost as much as a small kernel.
+    if count == 2 and type(x := inputs[0]) is Tensor and type(y := inputs[1]) is Tensor:
+        first, second = arrays = x._array, y._array
         key = first.shape, second.shape
-    elif len(inputs) == 1:
-        (first,) = arrays = (inputs[0]._array,)
+    elif count == 1 and type(x := inputs[0]) is Tensor:
+        (first,) = arrays = (x._array,)
         key = (first.shape,)
     else:
+        for x in inputs:
+            if isinstance(x, DeviceTensor):
+                return placed(op, inputs, attrs)
+        if attrs.is_placed:
+            return placed(op, inputs, attrs)
         arrays = [tensor._array for tensor in inputs]
         key = tuple([array.shape for array in arrays])
     for position in attrs.reads:
@@ -136,7 +138,9 @@ def run(op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
             result = as_held(result, held)
     except KERNEL_FAULTS as fault:
         raise explained(op, fault, inputs, attrs) from None
-    return [Tensor(result, attrs.dtypes[0])]
+    tensor = blank(Tensor)
+    tensor._array, tensor._dtype, tensor._identity = result, attrs.dtypes[0], new_identity()
+    return [tensor]
 
 
 def placed(op: Any, inputs: Sequence[Tensor], attrs: Attrs) -> Any:

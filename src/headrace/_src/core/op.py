@@ -67,6 +67,7 @@ class Op:
         self.update_rule: Callable[..., Any] | None = None
         self.attribute_check: Callable[..., Any] | None = None
         self.has_list_input = any(argument.is_list for argument in signature.inputs)
+        self.has_list_output = any(argument.is_list for argument in signature.outputs)
         self.arity = -1 if self.has_list_input else len(signature.inputs)
         self.has_one_output = [each.is_list for each in signature.outputs] == [False]
         kinds = {attribute.kind for attribute in signature.attributes.values()}

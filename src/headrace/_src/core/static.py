@@ -7,7 +7,7 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.core.conversion import convert
-from headrace._src.core.handlers import handled_by
+from headrace._src.core.handlers import current, handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor
@@ -84,5 +84,7 @@ def filled_like(x: Any, value: int) -> Tensor:
     """A tensor of the same dtype and shape that holds only 0, or only 1."""
     if x.dtype in _HANDLES:
         return raw.ZerosLike(x._tensor if isinstance(x, Like) else x)
-    element = convert(np.array(value, dtypes.numpy_dtype(x.dtype)))
+    array = np.array(value, dtypes.numpy_dtype(x.dtype))
+    is_plain = current.handler is None and x.dtype.is_floating
+    element = Tensor(array, x.dtype) if is_plain else convert(array)
     return element if x._dims == () else raw.Fill(shape_of(x), element)

@@ -24,6 +24,7 @@ local_task = _LocalTask()
 
 # Tapes know a tensor by this number, so they need not keep it alive.
 new_identity = itertools.count().__next__
+blank = object.__new__  # The shortest paths fill in a tensor themselves, in half the time.
 
 
 class Tensor(TensorOperators):

@@ -126,12 +126,14 @@ def indicator(x: Any, y: Any) -> Any:
 
 
 def conjugate(x: Any) -> Any:
-    return raw.Conj(x) if x.dtype.is_complex else x
+    return raw.Conj(x) if x.dtype._kind == "complex" else x
 
 
 def unbroadcast(gradient: Any, like: Any) -> Any:
     """The gradient of an operand shaped `like`, from that of what it was broadcast to."""
     wide, narrow = gradient._dims, like._dims
+    if wide == narrow and narrow is not None and None not in narrow:
+        return gradient
     if wide is None or narrow is None or (axes := _summed_axes(wide, narrow)) is None:
         shape = shape_of(like)
         found, _ = raw.BroadcastGradientArgs(shape, shape_of(gradient))

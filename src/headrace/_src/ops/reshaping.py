@@ -32,6 +32,8 @@ from headrace._src.opkit.indexing import check_indices
 from headrace._src.opkit.shapes import broadcast, merge, normal_axis, product, shape_from
 from headrace._src.opkit.types import ANY, INDEX_32
 
+_SOONER_FILLED = 1024  # Up to this many elements, a copy is made sooner than a broadcast view.
+
 
 def _sizes_spec(dtype: DType, shape: tuple[int, ...], sizes: Dimensions) -> Spec:
     if dtype is dtypes.int32 and any((size or 0) >= 2**31 for size in sizes):
@@ -222,7 +224,13 @@ def _invert_shape(x: Spec) -> MaybeShape:
 @op("input: T, shape: Tidx -> output: T", T=ANY, Tidx=INDEX_32, reads=["shape"])
 def BroadcastTo(x: Array, shape: Array) -> Array:
     sizes = tuple(shape.tolist())
-    return x if sizes == x.shape else np.broadcast_to(x, sizes)
+    if sizes == x.shape:
+        return x
+    if math.prod(sizes) > _SOONER_FILLED:
+        return np.broadcast_to(x, sizes)
+    filled = np.empty(sizes, x.dtype)
+    filled[...] = x
+    return filled
 
 
 @BroadcastTo.shape

@@ -102,15 +102,15 @@ def _cross_entropy_expand(logits: Any, labels: Any) -> Any:
 def SparseSoftmaxCrossEntropyWithLogits(logits: Array, labels: Array) -> tuple[Array, Array]:
     """As SoftmaxCrossEntropyWithLogits, with each row's label given as a class number."""
     rows, classes = logits.shape
-    if (outside := (labels < 0) | (labels >= classes)).any():
+    if np.count_nonzero(outside := labels.astype(np.uint64) >= classes):  # Negative ones wrap.
         raise invalid(f"labels must be in [0, {classes}), got {labels[outside][0]}")
-    chosen = np.arange(rows), labels
+    chosen = np.arange(0, rows * classes, classes) + labels
     shifted = _shifted(logits)
-    powers = np.exp(shifted)
+    powers = np.exp(shifted, order="C")
     totals = _row_sums(powers)
     powers /= totals
-    powers[chosen] -= 1
-    return np.log(totals[:, 0]) - shifted[chosen], powers
+    powers.ravel()[chosen] -= 1
+    return np.log(totals.ravel()) - shifted.take(chosen), powers
 
 
 @SparseSoftmaxCrossEntropyWithLogits.shape

@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import unimplemented
@@ -279,6 +281,20 @@ class Variable(TensorOperators, Trackable):
         raw.AssignVariableOp(self.handle, value)
         return self if read_value and current.handler is None else self._outcome(read_value)
 
+    def _moved_at_once(self, move: np.ufunc, delta: Any) -> bool:
+        """The everyday step of eager training, without the op. False if it is not that."""
+        if type(delta) is not Tensor or type(self.handle) is not Tensor:
+            return False
+        state, amount = self._state, delta._array
+        with state.lock:
+            old = state.array
+            is_alike = old is not None and old.shape == amount.shape and old.ndim > 0
+            if not is_alike or not delta._dtype is self._dtype is dtypes.float32:
+                return False
+            (new := eager.thread.quietly(move, old, amount)).setflags(False)
+            state.write_locked(new)
+        return True
+
     def assign_add(
         self,
         delta: Any,
@@ -287,7 +303,8 @@ class Variable(TensorOperators, Trackable):
         read_value: bool = True,
     ) -> Any:
         """Add a tensor of the same shape."""
-        raw.AssignAddVariableOp(self.handle, convert(delta, self._dtype))
+        if current.handler is not None or not self._moved_at_once(np.add, delta):
+            raw.AssignAddVariableOp(self.handle, convert(delta, self._dtype))
         return self if read_value and current.handler is None else self._outcome(read_value)
 
     def assign_sub(
@@ -298,7 +315,8 @@ class Variable(TensorOperators, Trackable):
         read_value: bool = True,
     ) -> Any:
         """Subtract a tensor of the same shape."""
-        raw.AssignSubVariableOp(self.handle, convert(delta, self._dtype))
+        if current.handler is not None or not self._moved_at_once(np.subtract, delta):
+            raw.AssignSubVariableOp(self.handle, convert(delta, self._dtype))
         return self if read_value and current.handler is None else self._outcome(read_value)
 
     scatter_update = _scatter("ResourceScatterUpdate", "Replace")

@@ -78,6 +78,8 @@ def split(structure: Any, expand: bool = False) -> tuple[list[Any], Layout]:
     """The leaves in order, and the layout. With `expand`, composite tensors are taken apart too."""
     if type(structure) is Tensor:
         return [structure], None
+    if type(structure) is list and all(isinstance(x, TensorOperators) for x in structure):
+        return structure.copy(), (list, None, (None,) * len(structure))
     leaves: list[Any] = []
 
     def visit(value: Any) -> Layout:
@@ -90,6 +92,8 @@ def split(structure: Any, expand: bool = False) -> tuple[list[Any], Layout]:
 
 
 def join(layout: Layout, leaves: Sequence[Any]) -> Any:
+    if layout and layout[0] is list and not any(layout[2]) and len(leaves) == len(layout[2]):
+        return list(leaves)
     return _joined(layout, iter(leaves))
 
 
