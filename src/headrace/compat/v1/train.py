@@ -14,7 +14,12 @@ __getattr__, __dir__, __all__ = _exports(
             update_checkpoint_state""",
         "api.v1.coordinating": "start_queue_runners",
         "api.v1.ftrl": "FtrlOptimizer",
+        "api.v1.hooks": """CheckpointSaverHook CheckpointSaverListener LoggingTensorHook
+            NanLossDuringTrainingError NanTensorHook SessionRunArgs SessionRunContext SessionRunHook
+            SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook""",
         "api.v1.meta_graphs": "export_meta_graph",
+        "api.v1.monitored": """ChiefSessionCreator MonitoredSession MonitoredTrainingSession
+            Scaffold""",
         "api.v1.optimizers": """AdadeltaOptimizer AdagradOptimizer AdamOptimizer
             GradientDescentOptimizer MomentumOptimizer Optimizer RMSPropOptimizer""",
         "api.v1.saver": "Saver import_meta_graph",
@@ -25,7 +30,6 @@ __getattr__, __dir__, __all__ = _exports(
         "formats.messages": "SaverDef",
         "saved.objects.checkpoint": "Checkpoint",
     },
-    left_out="""CheckpointSaverHook CheckpointSaverListener LoggingTensorHook MonitoredSession
-        MonitoredTrainingSession QueueRunner Scaffold SessionRunArgs SessionRunHook Supervisor
-        SyncReplicasOptimizer batch shuffle_batch slice_input_producer string_input_producer""",
+    left_out="""QueueRunner Supervisor SyncReplicasOptimizer batch shuffle_batch
+        slice_input_producer string_input_producer""",
 )
