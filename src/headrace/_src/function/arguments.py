@@ -10,6 +10,7 @@ from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape, TensorSpec
+from headrace._src.opkit import shapes
 from headrace._src.state.variable import Variable
 from headrace._src.structures.layout import Layout, join, opened, split
 from headrace._src.structures.shaped_spec import ShapedSpec
@@ -89,9 +90,7 @@ class CallType(NamedTuple):
 
 
 def common_shape(first: TensorShape, second: TensorShape) -> TensorShape:
-    if first.rank is None or first.rank != second.rank:
-        return TensorShape(None)
-    return TensorShape([a if a == b else None for a, b in zip(first, second, strict=True)])
+    return TensorShape.of(shapes.common_shape(first._dims, second._dims))
 
 
 def is_within(shape: TensorShape, bound: TensorShape) -> bool:

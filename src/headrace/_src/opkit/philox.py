@@ -13,12 +13,14 @@ from headrace._src.core.context import Context
 
 PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 BLOCKS_PER_OUTPUT = 256  # What a stateful op sets aside, however few it goes on to use.
+SCRAMBLING_KEY = 0x02461E293EC8F720  # Turns a stateless op's seeds into a key and a counter.
 
 _MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
 _KEY_STEPS = np.arange(10, dtype=np.uint64)[:, None] * np.array([0x9E3779B9, 0xBB67AE85], np.uint64)
 _LOW_HALF, _HALF_WIDTH = np.array(0xFFFFFFFF, np.uint64), np.array(32, np.uint64)
 _BLOCKS_IN_CACHE = 8192
 _BLOCKS_AHEAD = 2048
+_BLOCKS_IN_PYTHON = 8
 
 
 class Philox(NamedTuple):
@@ -53,11 +55,23 @@ class Philox(NamedTuple):
             rows[:, 1], rows[:, 3] = odd
         return result
 
+    def _block(self, offset: int) -> tuple[int, int, int, int]:
+        """One row of `blocks`, in Python's integers. NumPy would take sixty calls."""
+        mask, (left, right) = 2**32 - 1, _MULTIPLIERS.ravel().tolist()
+        a, b, c, d = (self.counter + offset >> shift & mask for shift in (0, 32, 64, 96))
+        for low, high in _KEY_STEPS.tolist():
+            first, second = a * left, c * right
+            a, b = (second >> 32 ^ b ^ self.key + low) & mask, second & mask
+            c, d = (first >> 32 ^ d ^ (self.key >> 32) + high) & mask, first & mask
+        return a, b, c, d
+
     def words(self, count: int) -> Array:
         """The first `count` words, not to be written to."""
         length = -(-count // 4)
         if not (self.stride and 0 < length <= _BLOCKS_AHEAD // 2):
-            return self.blocks(np.arange(length)).ravel()[:count]
+            if length > _BLOCKS_IN_PYTHON:
+                return self.blocks(np.arange(length)).ravel()[:count]
+            return np.array(list(map(self._block, range(length))), np.uint32).ravel()[:count]
         # A few blocks cost NumPy as much as thousands, so compute later calls' blocks too.
         call = self.counter % 2**64 // self.stride % (_BLOCKS_AHEAD // length)
         first = Philox(self.key, self.counter - call * self.stride, self.stride)
@@ -83,7 +97,7 @@ def from_parts(key: int, low: int, high: int) -> Philox:
 
 def from_seed(seed: Array) -> Philox:
     """Where a stateless op starts, given its pair of seeds."""
-    scrambler = from_parts(0x02461E293EC8F720, *seed.tolist())
+    scrambler = from_parts(SCRAMBLING_KEY, *seed.tolist())
     key, high = scrambler.words(4).view(np.uint64).tolist()
     return from_parts(key, 0, high)
 
