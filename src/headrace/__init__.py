@@ -61,7 +61,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             timestamp tuple""",
         "api.strings.each": "as_string",
         "api.tapes": "GradientTape UnconnectedGradients",
-        "api.v1.remainders": "AggregationMethod load_op_library",
+        "api.v1.remainders": """AggregationMethod load_op_library
+            register_tensor_conversion_function""",
         "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex128 complex64 double=float64
             float16 float32 float64 half=float16 int16 int32 int64 int8 qint16 qint32 qint8 quint16
             quint8 resource string uint16 uint32 uint64 uint8 variant""",
@@ -81,7 +82,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
     submodules="""audio autodiff autograph bitwise compat config data debugging distribute dtypes
-        errors estimator experimental extend graph_util image io keras linalg lite lookup math
-        monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse
-        strings summary sysconfig test train types version""",
+        errors estimator experimental extend graph_util hub image io keras linalg lite lookup math
+        monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse strings
+        summary sysconfig test train types version""",
 )

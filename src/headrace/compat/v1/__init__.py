@@ -36,7 +36,8 @@ __getattr__, __dir__, __all__ = _exports(
             gradients sparse_placeholder""",
         "api.v1.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
         "api.v1.remainders": """clip_by_average_norm convert_to_tensor_or_indexed_slices
-            convert_to_tensor_or_sparse_tensor op_scope""",
+            convert_to_tensor_or_sparse_tensor hessians op_scope sparse_concat sparse_matmul
+            substr""",
         "api.v1.switches": """control_flow_v2_enabled disable_control_flow_v2
             disable_resource_variables disable_v2_behavior disable_v2_tensorshape
             enable_control_flow_v2 enable_resource_variables enable_v2_behavior
@@ -61,7 +62,7 @@ __getattr__, __dir__, __all__ = _exports(
         "state.variable": "VariableAggregation",
     },
     submodules="""app debugging dtypes flags gfile graph_util image initializers io layers linalg
-        logging lookup losses manip math metrics nn queue ragged random resource_loader saved_model
-        sets sparse spectral strings summary test train""",
+        logging lookup losses manip math metrics nn python_io queue ragged random resource_loader
+        saved_model sets sparse spectral strings summary test train""",
     left_out="distributions feature_column profiler tpu",
 )

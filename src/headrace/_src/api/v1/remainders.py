@@ -1,10 +1,15 @@
 """TF1 functions that later versions renamed or dropped."""
 
 import datetime
+from collections.abc import Callable
 from typing import Any
 
+from headrace._src.api import hessians as second_order
+from headrace._src.api.composites import sparse_arrays
 from headrace._src.api.maths.clipping import clip_by_norm
+from headrace._src.api.v1.spelling import either
 from headrace._src.api.v1.variable_scopes import name_scope
+from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -46,6 +51,68 @@ def _unless(kind: Any, value: Any, dtype: Any) -> Any:
     if dtype is not None and value.dtype != dtype:
         raise ValueError(f"the value must have the dtype {dtype}, got {value.dtype.name}")
     return value
+
+
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Let instances of a class stand for tensors, by giving the class a `__tf_tensor__` method."""
+    kinds = base_type if isinstance(base_type, tuple) else (base_type,)
+    if not all(isinstance(each, type) for each in kinds) or not callable(conversion_func):
+        raise TypeError(f"it takes classes and a function, got {base_type!r}, {conversion_func!r}")
+
+    def method(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+        return conversion_func(value, dtype=dtype, name=name, as_ref=False)
+
+    for kind in kinds:
+        try:
+            kind.__tf_tensor__ = method
+        except TypeError:
+            raise unimplemented(f"the built-in {kind.__name__} cannot be given a conversion") from None
+
+
+def hessians(
+    ys: Any,
+    xs: Any,
+    name: str = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+) -> Any:
+    """The second derivatives of the sum of `ys` with respect to each of `xs`."""
+    return second_order.hessians(ys, xs, name=name)
+
+
+def sparse_concat(
+    axis: Any,
+    sp_inputs: Any,
+    name: str | None = None,
+    expand_nonconcat_dim: bool = False,
+    concat_dim: Any = None,
+    expand_nonconcat_dims: bool | None = None,
+) -> SparseTensor:
+    """Sparse tensors joined along an axis."""
+    expands = expand_nonconcat_dim or bool(expand_nonconcat_dims)
+    return sparse_arrays.concat(either("concat_dim", concat_dim, "axis", axis), sp_inputs, expands)
+
+
+def substr(input: Any, pos: Any, len: Any, name: str | None = None, unit: str = "BYTE") -> Any:
+    """A part of each string."""
+    return raw.Substr(input, pos, len, unit=unit)
+
+
+def sparse_matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The product of two dense matrices, in float32. That they hold many zeros is a hint."""
+    a, b = (raw.Cast(convert(each), DstT=dtypes.float32) for each in (a, b))
+    return raw.MatMul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Any:
