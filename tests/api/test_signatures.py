@@ -39,7 +39,7 @@ def _parameters(function, added=()):
         return None
     words = []
     for each in parameters:
-        if each.name in ("self", "cls", "_cls") or each.name in added:
+        if each.name in ("self", "cls", "_cls", "instance") or each.name in added:
             continue
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             words.append("*" if each.kind is each.VAR_POSITIONAL else "**")
