@@ -1,6 +1,5 @@
 import itertools
 import math
-import subprocess
 import sys
 import threading
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.base.errors import not_found
+from headrace._src.base.errors import data_loss, not_found
 from headrace._src.formats import messages, summaries
 from headrace._src.formats.events import EventFile, Writer
 from headrace._src.opkit import (
@@ -164,19 +164,20 @@ def WriteAudioSummary(
 
 @_writing("tensor: string")
 def WriteGraphSummary(writer: Array, step: Array, graph: Array) -> None:
-    summaries.parsed("GraphDef", graph.item())
+    summaries.parsed("GraphDef", graph.item(), data_loss)
     _file(writer).add_now(int(step), graph_def=graph.item())
 
 
 @_writing("tensor: string")
 def WriteRawProtoSummary(writer: Array, step: Array, tensor: Array) -> None:
-    values = [value for each in tensor.flat for value in summaries.parsed("Summary", each).value]
+    found = [summaries.parsed("Summary", each, data_loss) for each in tensor.flat]
+    values = [value for summary in found for value in summary.value]
     _file(writer).add_now(int(step), summary=messages.Summary(value=values))
 
 
 @op("writer: resource, event: string ->", stateful=True)
 def ImportEvent(writer: Array, event: Array) -> None:
-    _file(writer).add(summaries.parsed("Event", event.item()))
+    _file(writer).add(summaries.parsed("Event", event.item(), data_loss))
 
 
 def _finish(each: Op, of_any_shape: tuple[str, ...]) -> None:

@@ -14,7 +14,7 @@ from headrace._src.api.v1.collecting import GraphKeys, add_to_collections, get_c
 from headrace._src.api.v1.programs import executing_eagerly_outside_functions
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
-from headrace._src.core.handlers import current_trace
+from headrace._src.core.handlers import current, current_trace
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
 from headrace._src.session.defaults import current_graph
@@ -42,7 +42,12 @@ def _summary(
     if successor and state.writer is not None and executing_eagerly_outside_functions():
         step = get_global_step() if state.step is None else state.step
         if step is not None:
-            successor(prefix + name, step)
+            if op_name == "ScalarSummary":  # As in TensorFlow, only this one keeps its old tag.
+                tag = f"{prefix}{current.scope}{prefix}{_cleaned(name)}"
+                with name_scope(""):
+                    successor(tag, step)
+            else:
+                successor(prefix + name, step)
             return convert(b"")
     with name_scope(prefix + _cleaned(name)) as scope:
         result = raw_ops.find(op_name)(**inputs(prefix + scope.rstrip("/")), name=_node(scope))
@@ -155,8 +160,9 @@ def _refuse_eager() -> None:
 def merge(inputs: Sequence[Any], collections: Keys = None, name: str | None = None) -> Tensor:
     """One summary with the values of all these. No tag may occur twice."""
     _refuse_eager()
-    with name_scope(_cleaned(name or "Merge")):
-        result = raw_ops.find("MergeSummary")(inputs=list(inputs), name="MergeSummary")
+    name = name and _cleaned(name)
+    with name_scope(name or "Merge"):
+        result = raw_ops.find("MergeSummary")(inputs=list(inputs), name=name or "MergeSummary")
     add_to_collections(collections or [], result)
     return result
 

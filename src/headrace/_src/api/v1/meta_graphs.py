@@ -162,5 +162,5 @@ def add_to(
 def _found_if_known(find: Callable[[str], Any], name: str) -> Any:
     try:
         return find(name)
-    except IndexError:  # An op that we lack, such as a summary's, may have no outputs here.
+    except IndexError:  # An op that we lack may have no outputs here.
         return None
