@@ -1,6 +1,8 @@
 """The storage behind a variable, whether a graph reaches it by resource or by TF1 reference."""
 
 import threading
+from collections.abc import Callable
+from typing import Any
 
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import failed_precondition
@@ -16,13 +18,28 @@ class _Writes:
 writes = _Writes()
 
 
+class _Fetched:
+    """Gives `array` where a variable has none of its own, as an accelerator wrote it last."""
+
+    def __get__(self, variable: Any, kind: Any = None) -> Any:
+        if variable is None:
+            return self
+        with variable.lock:
+            if "array" not in vars(variable):
+                variable.array = variable._fetch(variable._resident[2])
+            return vars(variable)["array"]
+
+
 class VariableState:
     """Holds an array that is replaced, never changed, so a value once read stays as it was."""
+
+    array: Array | None = _Fetched()  # type: ignore[assignment]
+    _resident: tuple[int, Any, Any] = (-1, None, None)  # A version, an accelerator, and its copy.
 
     def __init__(self, name: str, dtype: DType) -> None:
         self.name = name
         self.dtype = dtype
-        self.array: Array | None = None
+        self.array = None
         self.version = 0
         self.lock = threading.RLock()  # Held across a read and the write that depends on it.
 
@@ -41,3 +58,30 @@ class VariableState:
         self.array = array
         self.version += 1
         writes.count += 1
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """That of the value, wherever it is, or None if there is none."""
+        version, _, copy = self._resident
+        held = copy if version == self.version else self.array
+        return None if held is None else held.shape
+
+    def resident_on(self, accelerator: Any, send: Callable[[Array], Any]) -> Any:
+        """The value in an accelerator's memory. It is sent there only if it has changed."""
+        version, holder, copy = self._resident
+        if version != self.version or holder is not accelerator:
+            version = self.version  # First, so that a write meanwhile makes the copy stale.
+            copy = send(self.read())
+            if self.lock.acquire(blocking=False):  # A caller may hold other variables' locks.
+                if version == self.version:
+                    self._resident = version, accelerator, copy
+                self.lock.release()
+        return copy
+
+    def write_resident(self, accelerator: Any, copy: Any, fetch: Callable[[Any], Array]) -> None:
+        """Take a value in an accelerator's memory. The host fetches it when it next looks."""
+        with self.lock:
+            self._resident, self._fetch = (self.version + 1, accelerator, copy), fetch
+            vars(self).pop("array", None)
+            self.version += 1
+            writes.count += 1

@@ -192,7 +192,7 @@ class ConcreteFunction:
 
     def as_text(self) -> str:
         """The traced function, in its engine's text form."""
-        return self._executable.as_text()
+        return engines.text_of(self._executable, self._captures)
 
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self._function.name}({', '.join(map(repr, self._specs))})>"

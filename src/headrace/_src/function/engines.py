@@ -1,7 +1,7 @@
 """The engines that run a traced function, by name."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from headrace._src.base.dtypes import Array
@@ -25,7 +25,13 @@ class Executable(Protocol):
         """The function in the engine's own form."""
 
 
-ENGINES: dict[str, Callable[[Function], Executable]] = {"graphdef": runner_of}
+def _mlir(function: Function) -> Executable:
+    from headrace._src.function.mlir_engine import MlirExecutable  # Few programs need it.
+
+    return MlirExecutable(function)
+
+
+ENGINES: dict[str, Callable[[Function], Executable]] = {"graphdef": runner_of, "mlir": _mlir}
 
 _defaults: dict[object, str] = {None: "graphdef"}  # The last one holds. They may go in any order.
 
@@ -36,6 +42,13 @@ def find(name: str | None) -> Callable[[Function], Executable]:
         known = ", ".join(sorted(ENGINES))
         raise invalid(f"there is no tracing engine named {name!r}; the known ones are: {known}")
     return ENGINES[name]
+
+
+def text_of(executable: Any, captures: Sequence[Tensor]) -> str:
+    """`captures` are the function's last arguments, which an engine's text may depend on."""
+    return (
+        executable.text_for(captures) if hasattr(executable, "text_for") else executable.as_text()
+    )
 
 
 class _UserExecutable:

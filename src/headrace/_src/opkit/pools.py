@@ -15,6 +15,8 @@ from headrace._src.core.spec import Dimensions, Spec
 from headrace._src.opkit import windows
 from headrace._src.opkit.windows import Ints, Slide, Window
 
+TIE_DISTANCE = 1e-5  # In three dimensions, an input this near a maximum shares its gradient.
+
 
 def _slide(strides: Ints, padding: str, explicit: Ints) -> Slide:
     return Slide(strides[1:], (1,) * (len(strides) - 1), padding, windows.pairs(explicit)[1:])

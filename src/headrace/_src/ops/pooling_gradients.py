@@ -19,7 +19,6 @@ _ARGMAX_SIGNATURE = "input: T, grad: T, argmax: Targmax -> output: T"
 _AVERAGE_SIGNATURE = "orig_input_shape: int32, grad: T -> output: T"
 _MAX_TYPES = REALS.default(dtypes.float32)
 _MAX_3D_TYPES = (FLOATS - dtypes.float64).default(dtypes.float32)
-_TIE_DISTANCE = 1e-5
 _MOST_TAPS = 25  # An expansion has a few ops for each.
 
 
@@ -74,7 +73,7 @@ def MaxPool3DGrad(
     """Unlike in two dimensions, every input at or very near the maximum gets the whole gradient."""
     result = np.zeros(x.shape, grad.dtype)
     for _, outputs, inputs in windows.overlaps(pools.window_of(x.shape, ksize, strides, padding)):
-        result[inputs] += grad[outputs] * (np.abs(x[inputs] - y[outputs]) < _TIE_DISTANCE)
+        result[inputs] += grad[outputs] * (np.abs(x[inputs] - y[outputs]) < pools.TIE_DISTANCE)
     return result
 
 

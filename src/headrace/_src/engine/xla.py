@@ -1,0 +1,223 @@
+"""Runs a function through XLA, with a module for each set of shapes.
+
+A call writes no variable until its checks have passed. If one fails, the NumPy kernels repeat the
+call, and so raise the error that it deserves, after the writes that come before it.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import threading
+import weakref
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.base import dtypes
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import invalid
+from headrace._src.core.context import Context, Resources
+from headrace._src.core.spec import Spec, describe
+from headrace._src.core.variable import VariableState
+from headrace._src.core.weights import Weight
+from headrace._src.engine import jax_runtime
+from headrace._src.engine.jax_runtime import Backend, Buffer
+from headrace._src.engine.program import Program
+from headrace._src.graph.ir import Function
+from headrace._src.mlir.lowering import FAILED
+from headrace._src.mlir.module import Module, lowered
+from headrace._src.mlir.rules.draws import Stream
+from headrace._src.opkit.variables import kept
+from headrace._src.passes.structure import structured
+
+_MOST_PLANS = 64
+
+
+def on_host(value: Array | Buffer) -> Array:
+    return value if isinstance(value, np.ndarray) else jax_runtime.fetch(value)
+
+
+@dataclasses.dataclass(eq=False)
+class _Sent:
+    array: Array
+    buffer: Buffer
+
+
+# The plans that use a weight share one copy of it on their device.
+_weights: "weakref.WeakValueDictionary[Hashable, _Sent]" = weakref.WeakValueDictionary()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Passed:
+    """Stands for whichever variable the handle at this position leads to."""
+
+    position: int
+
+
+class _Plan:
+    """A compiled module. `passed` are the variables that later calls may replace by others."""
+
+    def __init__(self, module: Module, backend: Backend, passed: dict[Any, _Passed]) -> None:
+        def general(key: Any) -> Any:
+            return passed.get(key, key) if isinstance(key, VariableState) else key
+
+        self.execute = backend.compile(module.text) if module.computes else lambda buffers: []
+        self.inputs = [
+            _sent(each, backend) if isinstance(each, np.ndarray) else general(each)
+            for each in module.inputs
+        ]
+        self.results, self.fixed = module.results, module.fixed
+        self.written = {general(key): place for key, place in module.written.items()}
+        self.failed = self.written.pop(FAILED, None)
+        self.seen = {general(key): facts for key, facts in module.seen.items()}
+        self.handles: list[Any] = []  # Those whose ids are in its key.
+
+
+def _sent(array: Array, backend: Backend) -> _Sent:
+    return _weights.get(key := (backend, id(array))) or _weights.setdefault(
+        key, _Sent(array, backend.send(array))
+    )
+
+
+class XlaProgram:
+    """Takes and gives buffers on its device, or arrays, which nobody may change afterwards."""
+
+    def __init__(self, function: Function, resources: Resources, backend: Backend) -> None:
+        self._function, self.resources, self._backend = structured(function), resources, backend
+        kinds = [value.dtype for value in function.parameters]
+        self._handles = [at for at, dtype in enumerate(kinds) if dtype is dtypes.resource]
+        # One op on a variable is the same for all variables of a shape, and must keep none alive.
+        self._is_general = all(
+            value.dtype is not dtypes.resource for value in function.results
+        ) and [any(node.functions()) for node in function.nodes] == [False]
+        self._plans: dict[Hashable, _Plan] = {}
+        self._fixed: dict[Hashable, Sequence[int]] = {}
+        self._last_sent: dict[Hashable, _Sent] = {}
+        self._drawing = threading.RLock()
+
+    def __call__(self, context: Context, arguments: Sequence[Any]) -> list[Any]:
+        context.remaining()
+        while True:
+            plan = self._plan_for(arguments)
+            found = {key: _variable(key, arguments) for key in plan.seen | plan.written}
+            written = [found[key] for key in plan.written]
+            with contextlib.ExitStack() as locks:
+                if any(isinstance(key, Stream) for key in written):
+                    locks.enter_context(self._drawing)
+                for variable in sorted(written, key=id):  # In one order, so none waits in a ring.
+                    if isinstance(variable, VariableState):
+                        locks.enter_context(variable.lock)
+                if all(_is_as_seen(found[key], *facts) for key, facts in plan.seen.items()):
+                    results = self._run(plan, found, arguments, context)
+                    break
+            self._plans = {
+                key: each for key, each in self._plans.copy().items() if each is not plan
+            }
+        if results is None:
+            return self._on_numpy(context, list(map(on_host, arguments)))
+        return results
+
+    @functools.cached_property
+    def _on_numpy(self) -> Program:
+        return Program(self._function, self.resources, "never", takes_passes=False)
+
+    def _plan_for(self, arguments: Sequence[Any]) -> _Plan:
+        handles = [arguments[position].item() for position in self._handles]
+        shapes: tuple[Any, ...] = tuple([each.shape for each in arguments])
+        if is_general := self._is_general and all(isinstance(x, VariableState) for x in handles):
+            shapes += tuple([(type(x), x.dtype, x.shape, handles.index(x)) for x in handles])
+        else:
+            shapes += tuple(map(id, handles))
+
+        def key_with(fixed: Sequence[int]) -> Hashable:
+            return shapes, *[(at, on_host(arguments[at]).tobytes()) for at in fixed]
+
+        fixed = self._fixed.get(shapes, ())
+        if plan := self._plans.get(key_with(fixed)):
+            return plan
+        module = self._lowered(arguments, fixed)
+        passed = dict(zip(handles, map(_Passed, self._handles), strict=True)) if is_general else {}
+        plan = _Plan(module, self._backend, passed)
+        plan.handles = [] if is_general else handles
+        for table in (self._plans, self._fixed):
+            for oldest in list(table)[:-_MOST_PLANS]:
+                table.pop(oldest, None)
+        self._fixed[shapes], self._plans[key_with(module.fixed)] = module.fixed, plan
+        return plan
+
+    def _lowered(self, arguments: Sequence[Any], fixed: Sequence[int]) -> Module:
+        function = self._function
+        return lowered(
+            function,
+            specs_of(function, arguments),
+            lambda position: on_host(arguments[position]),
+            self.resources,
+            fixed=frozenset(fixed),
+        )
+
+    def _run(
+        self, plan: _Plan, found: dict[Any, Any], arguments: Sequence[Any], context: Context
+    ) -> list[Any] | None:
+        """The results, or None if a check failed."""
+        values = [self._buffer(source, found, arguments) for source in plan.inputs]
+        values += plan.execute(values)
+
+        def at(place: Any) -> Any:
+            return values[place] if type(place) is int else place
+
+        if plan.failed is not None and on_host(at(plan.failed)):
+            return None
+        results = list(map(at, plan.results))
+        if context.deadline is not None:  # XLA cannot be stopped, but a late call is refused.
+            results = list(map(on_host, results))
+            context.remaining()
+        for key, place in plan.written.items():
+            value, target = at(place), found[key]
+            if isinstance(target, Stream):
+                target.reserve(self.resources, int(on_host(value)))
+            elif isinstance(value, np.ndarray):
+                target.write(kept(value))
+            else:
+                target.write_resident(self._backend, value, jax_runtime.fetch)
+        return results
+
+    def _buffer(self, source: Any, found: dict[Any, Any], arguments: Sequence[Any]) -> Buffer:
+        backend = self._backend
+        if type(source) is int:
+            if not isinstance(value := arguments[source], np.ndarray):
+                return value
+            last = self._last_sent.get(source)  # What a function captures is the same each time.
+            if last is None or last.array is not value:
+                last = self._last_sent[source] = _Sent(value, backend.send(value))
+            return last.buffer
+        if type(source) is _Sent:
+            return source.buffer
+        if type(source) is Weight:
+            last = self._last_sent[source] = _sent(source.get(), backend)
+            return last.buffer
+        if type(source) is Stream:
+            return backend.send(source.reserve(self.resources, 0))
+        return found[source].resident_on(backend, backend.send)
+
+
+def specs_of(function: Function, arguments: Sequence[Any]) -> list[Spec]:
+    """The Specs to lower for, from arguments that must fit the parameters. A handle is known."""
+    specs = []
+    for parameter, given in zip(function.parameters, arguments, strict=True):
+        if not parameter.admits(given.shape):
+            shapes = f"{describe(parameter.shape)}, got {describe(given.shape)}"
+            raise invalid(f"{function.name} needs a tensor of shape {shapes}")
+        known = given if parameter.dtype is dtypes.resource else parameter.constant
+        specs.append(Spec(parameter.dtype, tuple(given.shape), known))
+    return specs
+
+
+def _variable(key: Any, arguments: Sequence[Any]) -> Any:
+    return arguments[key.position].item() if type(key) is _Passed else key
+
+
+def _is_as_seen(variable: VariableState, shape: Any, value: Array | None) -> bool:
+    if variable.shape != shape:
+        return False
+    return value is None or variable.read().tobytes() == value.tobytes()

@@ -1,0 +1,15 @@
+"""How each core op is lowered. Importing this package fills the table of rules."""
+
+from headrace._src.mlir.rules import (  # noqa: F401
+    control,
+    draws,
+    elementwise,
+    indexing,
+    lists,
+    loops,
+    moving,
+    products,
+    ranges,
+    reducing,
+    variables,
+)
