@@ -91,7 +91,7 @@ def add_rows(
     cost = (fused.cost + slow) * (3 if reduces else 2)
     # Long chains of arithmetic wait for their own results, unless several run side by side.
     vectors, width, rows = -(-grid.columns // lanes), 1, 1
-    may_overlap, most = not slow and not fused.arguments, steps.target.registers // 8
+    may_overlap, most = not slow, steps.target.registers // 8
     if may_overlap and reduces and vectors <= _SHORT_ROW and grid.line_rows >= 2 * most:
         rows = most
     elif may_overlap and fused.cost > _LONG_CHAIN:

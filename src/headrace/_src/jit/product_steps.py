@@ -214,8 +214,9 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     is_brief = inner <= _BRIEF_INNER and fused.cost <= _BRIEF_COST and not is_blocked and tiles > 16
     is_brief = is_brief and 4 * batches * rows * columns <= _BRIEF_BYTES * steps.threads
     last = _last_vectors(steps.target, columns, vectors)
+    is_slow = fused.cost > _BRIEF_COST
     is_whole = columns % (steps.target.lanes if last else width) == 0
-    kernel = ProductKernel(height, vectors, unroll, is_whole, is_brief, epilogue, last)
+    kernel = ProductKernel(height, vectors, unroll, is_whole, is_brief, epilogue, last, is_slow)
     steps.add(kernel, arguments, tasks, cost, math.prod(product.sizes))
     if view is not destination:
         add_copy(steps, view, destination)

@@ -5,6 +5,7 @@ ends in spare bytes, so a load may run past the last column; a store never does.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
@@ -126,8 +127,9 @@ def load_uniform(code: Code, operand: Operand, row: Register) -> Register:
 
 def fail_when(code: Code, condition: Register) -> None:
     """Flag the run as failed. The caller then repeats it on the NumPy kernels."""
-    with code.when(condition):
-        code.store(literal(1), code.argument("failure", "ptr"))
+    # With no branch, so that the code around it can be interleaved.
+    flag = code.select(condition, code.argument("failure", "ptr"), code.stack("i64", 1))
+    code.store(literal(1), flag)
 
 
 def any_lane(code: Code, mask: Register) -> Register:
@@ -224,8 +226,6 @@ class Evaluator:
             self._stored = set(stored)
             return self.value(wanted, parts[at], anchors[at] if anchors else None)
 
-        if any(each.op in ("gather", "finite") for each in self.instructions):  # They branch.
-            return list(map(one, range(len(parts))))
         return self.code.interleaved(functools.partial(one, at) for at in range(len(parts)))
 
     def finish(self, parts: Sequence[Columns], anchors: Sequence[Register] = ()) -> None:
@@ -237,19 +237,20 @@ class Evaluator:
     def finish_rows(
         self,
         offsets: Sequence[Callable[[Operand], Register]],
-        columns: Columns,
+        parts: Sequence[Columns],
         anchors: Sequence[Register],
     ) -> None:
-        """As `finish`, for one vector in each of several rows."""
-        homes = []
+        """As `finish`, for the same vectors of several rows."""
+        places, homes = list(itertools.product(offsets, parts)), []
 
         def one(at: int) -> Register:
-            self.start_row(offsets[at])
+            offset_of, columns = places[at]
+            self.start_row(offset_of)
             homes.append(self.rows[-1])
             return self.value(len(self.instructions) - 1, columns, anchors[at])
 
-        results = self.code.interleaved(functools.partial(one, at) for at in range(len(offsets)))
-        for home, result in zip(homes, results, strict=True):
+        results = self.code.interleaved(functools.partial(one, at) for at in range(len(places)))
+        for (_, columns), home, result in zip(places, homes, results, strict=True):
             columns.store(self.operands[-1], home, result)
 
     def _apply(self, instruction: Instruction, values: dict[int, Register]) -> Register:

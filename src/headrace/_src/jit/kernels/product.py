@@ -7,10 +7,19 @@ copies no patches and a transpose moves nothing. Runs come in blocks, and all of
 one block of `right` while it is in the cache.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from headrace._src.jit.assembly import Code, Register, literal
-from headrace._src.jit.kernels.expression import Columns, Evaluator, Expression, vectors_from
+from headrace._src.jit.kernels.expression import (
+    Columns,
+    Evaluator,
+    Expression,
+    Operand,
+    row_address,
+    vectors_from,
+)
 
 MOST_STASHED_TILES = 40  # In a task with several blocks, each tile's totals wait on the stack.
 
@@ -27,6 +36,7 @@ class ProductKernel(NamedTuple):
     is_brief: bool  # One short block and a short epilogue, which then works from the registers.
     epilogue: Expression
     last_vectors: int = 0  # If the last panel has fewer, and is worth code of its own.
+    is_slow: bool = False  # Whether the epilogue is long.
 
     def emit(self, code: Code) -> None:
         width = self.vectors * code.lanes
@@ -124,31 +134,45 @@ class ProductKernel(NamedTuple):
     def _finish(
         self, evaluator: Evaluator, first_row: Register, held: Register, columns: list[Columns]
     ) -> None:
-        """From memory and row by row, so that a long epilogue is compiled once."""
-        code = evaluator.code
-        with code.loop(first_row, code.add(first_row, self.rows), 1, [held]) as row:
-            (held,) = row.values
+        """From memory and a few rows at a time, so that a long epilogue is compiled once."""
+        code, count = evaluator.code, 1
+        if self.is_slow:  # Its long chains need others beside them.
+            count = math.gcd(self.rows, max(code.target.registers // 8 // self.vectors, 1))
+        with code.loop(first_row, code.add(first_row, self.rows), count, [held]) as loop:
+            (held,) = loop.values
             *slots, following = (
-                code.offset(held, at * code.lanes, "float") for at in range(self.vectors + 1)
+                code.offset(held, at * code.lanes, "float")
+                for at in range(count * self.vectors + 1)
             )
             totals = [code.load(slot, "float", code.lanes) for slot in slots]
-            _finish_row(evaluator, row.index, columns, totals)
-            row.next = [following]
-            # The processor cannot guess where the next tile's rows are.
-            for operand in evaluator.operands:
-                if operand.moves and operand.layout == "dense" and self.rows > 1:
-                    ahead = code.lookup(f"{operand.name} rows", code.add(row.index, self.rows))
-                    address = code.offset(
-                        code.argument(operand.name, "ptr"), ahead, operand.element
-                    )
-                    for part in columns[:: max(16 // code.lanes, 1)]:
-                        code.prefetch(part.addresses(operand, address))
+            rows = [code.add(loop.index, further) for further in range(count)]
+            if count == 1:
+                _finish_row(evaluator, loop.index, columns, totals)
+            else:
+                evaluator.finish_rows([_row_offsets(code, row) for row in rows], columns, totals)
+            loop.next = [following]
+            for row in rows if self.rows > 1 else ():
+                _prefetch_row(evaluator, code.add(row, self.rows), columns)
+
+
+def _prefetch_row(evaluator: Evaluator, row: Register, columns: list[Columns]) -> None:
+    """The processor cannot guess where the next tile's rows are."""
+    code = evaluator.code
+    for operand in evaluator.operands:
+        if operand.moves and operand.layout == "dense":
+            address = row_address(code, operand, _row_offsets(code, row))
+            for part in columns[:: max(16 // code.lanes, 1)]:
+                code.prefetch(part.addresses(operand, address))
+
+
+def _row_offsets(code: Code, row: Register) -> Callable[[Operand], Register]:
+    return lambda operand: code.lookup(f"{operand.name} rows", row)
 
 
 def _finish_row(
     evaluator: Evaluator, row: Register, columns: list[Columns], totals: list[Register]
 ) -> None:
-    evaluator.start_row(lambda each: evaluator.code.lookup(f"{each.name} rows", row))
+    evaluator.start_row(_row_offsets(evaluator.code, row))
     evaluator.finish(columns, totals)
 
 

@@ -67,7 +67,7 @@ class WindowKernel(NamedTuple):
                 totals = [cast(code, wide, source.dtype, total) for total in totals]
                 for top in range(0, self.block, _TOGETHER):
                     some = totals[top : top + _TOGETHER]
-                    evaluator.finish_rows(offsets[top : top + _TOGETHER], columns, some)
+                    evaluator.finish_rows(offsets[top : top + _TOGETHER], [columns], some)
 
     def _loop_over(
         self,
