@@ -66,8 +66,8 @@ def _one(kind: str, text: str, name: str) -> str:
 
 def _converted(parameter: Parameter) -> str:
     kind, name = plain_type(parameter.type), f"{parameter.name}_"
-    if parameter.mark == "!" and kind[:-1] in HANDLE_TYPES:
-        return f"{kind[:-1]}.take({name})"
+    if parameter.mark == "!":
+        return f"{kind[:-1]}.take({name})" if kind[:-1] in HANDLE_TYPES else name
     if parameter.length is None:
         # A `char*` that is not const is room for a result.
         text = name if parameter.type == "char*" else _one(kind, name, parameter.name)

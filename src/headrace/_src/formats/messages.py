@@ -10,7 +10,7 @@ from typing import Any
 # A message is looked for in this order, so that a frozen graph builds only the first two files.
 _FILES: tuple[str, ...]
 _FILES = ("tensor", "graph", "checkpoint", "objects", "model", "example", "serving", "session")
-_FILES += ("summary",)
+_FILES += ("summary", "registry",)
 
 _lock = threading.Lock()
 _pool: Any = None

@@ -28,6 +28,12 @@ def murmur_hashes(texts: list[bytes]) -> Array:
     return _by_words(_murmur, texts)
 
 
+def murmur_hash(text: bytes, seed: int = _MURMUR_SEED) -> int:
+    """The same for one string, with any seed."""
+    words = np.frombuffer(text.ljust(len(text) // 8 * 8 + 8, b"\0"), "<u8")
+    return _murmur(words.tolist(), len(text), seed)
+
+
 def keyed_hashes(texts: list[bytes], key: Sequence[int]) -> Array:
     """SipHash-2-4."""
     return _by_words(functools.partial(_sip, key[0] & _MASK, key[1] & _MASK), texts)
@@ -64,8 +70,8 @@ def _mixed(value: Any) -> Any:
     return value ^ value >> 47
 
 
-def _murmur(words: list[Any], length: Any) -> Any:
-    state = (length * _MULTIPLIER & _MASK) ^ _MURMUR_SEED
+def _murmur(words: list[Any], length: Any, seed: int = _MURMUR_SEED) -> Any:
+    state = (length * _MULTIPLIER & _MASK) ^ seed
     for word in words[:-1]:
         state = (state ^ _mixed(word * _MULTIPLIER & _MASK) * _MULTIPLIER) * _MULTIPLIER & _MASK
     has_tail = ((length & 7) + 7) >> 3

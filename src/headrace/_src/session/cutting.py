@@ -39,16 +39,22 @@ def closes_loop(source: Operation, consumer: Operation) -> bool:
 
 
 def cut(
-    feeds: Sequence[GraphTensor], fetches: Sequence[GraphTensor], operations: Sequence[Operation]
+    feeds: Sequence[GraphTensor],
+    fetches: Sequence[GraphTensor],
+    operations: Sequence[Operation],
+    trusts_shapes: bool = True,
 ) -> Function:
-    """The function of `feeds` that runs these operations and returns `fetches`."""
-    return _Cutter(feeds).function(fetches, operations)
+    """The function of `feeds` that runs these operations and returns `fetches`.
+
+    trusts_shapes: every value that is fed will have the shape of its tensor.
+    """
+    return _Cutter(feeds, trusts_shapes).function(fetches, operations)
 
 
 class _Cutter:
-    def __init__(self, feeds: Sequence[GraphTensor]) -> None:
+    def __init__(self, feeds: Sequence[GraphTensor], trusts_shapes: bool) -> None:
         # Only a feed's shape is checked, so no other shape that the user has stated is trusted.
-        self._fed = {each: Value(Spec(each.dtype, each._dims)) for each in feeds}
+        self._fed = {x: Value(Spec(x.dtype, x._dims if trusts_shapes else None)) for x in feeds}
         self._nodes: list[Node] = []
         self._made: dict[Operation, Node] = {}
         self._guarded: dict[Value, Value] = {}

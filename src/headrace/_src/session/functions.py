@@ -1,7 +1,5 @@
 """Turns a part of a graph into a FunctionDef, and calls one as an op."""
 
-import base64
-import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +15,7 @@ from headrace._src.graph.ir import Node, is_stateful
 from headrace._src.graph.missing import refuse_missing
 from headrace._src.passes.structure import structured
 from headrace._src.session.describing import length_of
+from headrace._src.session.function_hashes import hash_text
 from headrace._src.session.graph import Graph
 from headrace._src.session.library import copy_of
 from headrace._src.session.operation import GraphTensor, Operation
@@ -102,8 +101,7 @@ def to_function(
     function = writer.finish(given, control_outputs or {})
     if appends_hash:
         function.signature.name = ""
-        digest = hashlib.sha256(function.SerializeToString(deterministic=True)).digest()[:8]
-        function.signature.name = f"{name}_{base64.b64encode(digest, b'aA').decode().rstrip('=')}"
+        function.signature.name = f"{name}_{hash_text(function)}"
     return function
 
 

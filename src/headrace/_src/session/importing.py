@@ -35,6 +35,7 @@ def import_nodes(
     controls: Sequence[Operation] = (),
     uniquifies: bool = False,
     maps_all: bool = False,
+    extends: bool = False,
 ) -> Imported:
     """The graph keeps parts of `graph_def`, so it must be a copy.
 
@@ -43,6 +44,7 @@ def import_nodes(
     controls: what all the new nodes wait for.
     uniquifies: give a node another name, and do not fail, if its own is taken.
     maps_all: fail if a key of `input_map` names nothing in the GraphDef.
+    extends: an input may also name a node that the graph has already.
     """
     versions = graph_def.versions
     if versions.min_consumer > GRAPH_VERSION or GRAPH_VERSION in versions.bad_consumers:
@@ -57,26 +59,43 @@ def import_nodes(
         graph._settle()
         try:
             with graph._library.extended(library.function, gradients):
-                importer = _Importer(graph, graph_def, input_map or {})
+                importer = _Importer(graph, graph_def, input_map or {}, extends)
                 importer.choose_names(prefix, uniquifies)
                 importer.add_all(prefix, controls)
                 returned = list(map(importer.element, returns))
                 if maps_all and (unused := importer.unused_keys()):
                     raise invalid(f"the GraphDef lacks {', '.join(unused)}, which input_map names")
             for operation in importer.made.values():
-                graph._append(operation)
-                graph._place(operation)
-                # So that a later scope does not reach into one of these.
-                parts = operation.name.split("/")
-                for length in range(1, len(parts)):
-                    graph._taken.add("/".join(parts[:length]))
+                append_named(graph, operation)
         finally:
             graph._behind.clear()
     return Imported(importer.made, returned, importer.unused_keys())
 
 
+def free_prefix(graph: Graph, stem: str) -> str:
+    """`stem`, or else the first of `stem_1`, `stem_2` and so on, that no node has or lies under."""
+    graph._settle()
+    prefix, number = stem, 0
+    while any(name == prefix or name.startswith(f"{prefix}/") for name in graph._by_name):
+        number += 1
+        prefix = f"{stem}_{number}"
+    return prefix
+
+
+def append_named(graph: Graph, operation: Operation) -> None:
+    """Add an operation that has its name. No later scope reaches into those that it lies in."""
+    graph._append(operation)
+    graph._place(operation)
+    parts = operation.name.split("/")
+    for length in range(1, len(parts)):
+        graph._taken.add("/".join(parts[:length]))
+
+
 class _Importer:
-    def __init__(self, graph: Graph, graph_def: Any, input_map: Mapping[str, Any]) -> None:
+    def __init__(
+        self, graph: Graph, graph_def: Any, input_map: Mapping[str, Any], extends: bool
+    ) -> None:
+        self._existing = graph._by_name if extends else {}
         self._graph, self._producer = graph, graph_def.versions.producer
         self._nodes = index_nodes(graph_def.node)
         self._names: dict[str, str] = {}
@@ -102,13 +121,15 @@ class _Importer:
     def _is_back_edge(self, node_def: Any, text: str) -> bool:
         if not node_def.op.endswith("Merge") or text.startswith("^"):
             return False
-        return self._nodes[source_name(text)].op in _BACK_EDGES
+        return (name := source_name(text)) in self._nodes and self._nodes[name].op in _BACK_EDGES
 
     def _ordered(self) -> list[Any]:
         def sources(name: str) -> list[str]:
             node_def = self._nodes[name]
             for text in node_def.input:
-                if source_name(text) not in self._nodes:
+                if (
+                    source := source_name(text)
+                ) not in self._nodes and source not in self._existing:
                     raise invalid(f"the input {text!r} of the node {name!r} names no node")
             return [source_name(x) for x in node_def.input if not self._is_back_edge(node_def, x)]
 
@@ -131,7 +152,7 @@ class _Importer:
                 where = f'\n  node:   "{node_def.name}"'
                 raise locate(error, f"{node_def.op}: ", where) from None
             waited = [
-                self._mapped.get(x) or self.made[x[1:]] for x in node_def.input if x[:1] == "^"
+                self._mapped.get(x) or self.element(x[1:]) for x in node_def.input if x[:1] == "^"
             ]
             sources = [x.op for x in inputs if x is not None] + waited
             if all(each._rank for each in sources):  # Else it waits through a new node.
@@ -163,9 +184,8 @@ class _Importer:
     def element(self, text: str, default_index: int | None = None) -> Any:
         """The tensor with this name, or what it is mapped to; without an index, the operation."""
         name, index = tensor_key(text)
-        if name not in self.made:
+        if (operation := self.made.get(name) or self._existing.get(name)) is None:
             raise invalid(f"the GraphDef has no node named {name!r}")
-        operation = self.made[name]
         if ":" not in text and default_index is None:
             return operation
         mapped: GraphTensor | None = self._mapped.get((name, index))

@@ -135,6 +135,13 @@ class GraphLibrary:
         if name == "_class" and not value.list.s:
             del operation._stored[name]
 
+    def with_all_written(self, operations: Sequence[Operation]) -> list[Any]:
+        """The FunctionDefs. One that was traced here gets its own only when its node is written."""
+        for operation in operations:
+            if operation._op and operation._op.takes_functions and not operation._is_imported:
+                self.node_def(operation)
+        return list(self.definitions.values())
+
     def graph_def(self, operations: Sequence[Operation], adds_shapes: bool = False) -> Any:
         graph = messages.GraphDef(versions={"producer": GRAPH_VERSION})
         for operation in operations:

@@ -14,6 +14,7 @@ from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core import device_registry
 from headrace._src.core.cancellation import CancellationManager
 from headrace._src.core.context import Context, Resources
+from headrace._src.core.device_names import name_of, parts_of
 from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.tensor import HOST
 from headrace._src.engine.program import Program
@@ -56,6 +57,7 @@ class Session:
         self._graph = graph or get_default_graph()
         self._timeout_ms = config.operation_timeout_in_ms if config else 0
         self._is_soft = config.allow_soft_placement if config else current_trace() is None
+        self._cpu_count = config.device_count.get("CPU", 1) if config else 1
         self._resources = Resources()
         self._programs: dict[Any, tuple[Program, bool]] = {}
         self._edits, self._placed = self._graph._edits, 0
@@ -86,7 +88,8 @@ class Session:
 
     def list_devices(self) -> list[DeviceAttributes]:
         """The devices that it runs on."""
-        return [DeviceAttributes(HOST, "CPU")]
+        count = max(self._cpu_count, device_registry.state.cpu_count)
+        return [DeviceAttributes(f"{HOST[:-1]}{index}", "CPU") for index in range(count)]
 
     def close(self) -> None:
         """Let go of all state. Runs that wait in other threads raise CancelledError."""
@@ -159,6 +162,9 @@ class Session:
         """Go on with a partial run. No node runs twice, and nothing is fed or fetched twice."""
         self._check_usable()
         feeds, wanted = fed_arrays(self._graph, feed_dict), Fetches(self._graph, fetches)
+        return wanted.structured(self._go_on(handle, feeds, wanted))
+
+    def _go_on(self, handle: str, feeds: dict[GraphTensor, Array], wanted: Fetches) -> list[Array]:
         if (state := self._partial_runs.get(handle)) is None:
             raise invalid(f"{handle!r} is not the handle of a partial run that is still under way")
         for verb, given, declared in (
@@ -194,7 +200,7 @@ class Session:
         state.done.update(operations)
         if not (state.feeds or state.fetches or state.targets):
             del self._partial_runs[handle]
-        return wanted.structured(arrays)
+        return arrays
 
     def _check_usable(self) -> None:
         if self._closed:
@@ -213,16 +219,30 @@ class Session:
         if not fetches and not targets:
             return []
         start, timeout_ms = time.perf_counter(), timeout_ms or self._timeout_ms
-        graph, key = self._graph, (tuple(feeds), fetches, targets, done)
         with handled_by(None), self._closing:
-            if self._edits != graph._edits or self._placed != graph.version:
-                self._catch_up()
-            program, keeps_feeds = self._programs.get(key) or self._compile(key)
+            program, keeps_feeds = self._program((tuple(feeds), fetches, targets, done, True))
             arrays = [x.copy() for x in feeds.values()] if keeps_feeds else list(feeds.values())
             deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms > 0 else None
             results = program(Context(self._resources, deadline), arrays)
         runtime_metrics.session_called(time.perf_counter() - start)
         return results
+
+    def _program(self, key: Any) -> tuple[Program, bool]:
+        """With whether it may keep a feed. The key is that of `_compile`."""
+        if self._edits != self._graph._edits or self._placed != self._graph.version:
+            self._catch_up()
+        return self._programs.get(key) or self._compile(key)
+
+    def _has_device(self, name: str) -> bool:
+        """The CPUs that only its config asks for are the host under other names."""
+        if device_registry.is_present(name):
+            return True
+        try:
+            parts = parts_of(name)
+        except ValueError:
+            return False
+        is_counted = int(parts.get("index", 0)) < self._cpu_count
+        return is_counted and device_registry.is_present(name_of(parts | {"index": "0"}))
 
     def _catch_up(self) -> None:
         """New nodes leave the programs as they are. Changed ones do not."""
@@ -231,7 +251,7 @@ class Session:
                 self._programs, self._edits, self._placed = {}, self._graph._edits, 0
             added = self._graph._operations[self._placed :]
             for each in () if self._is_soft else added:
-                if each.device and not device_registry.is_present(each.device):
+                if each.device and not self._has_device(each.device):
                     raise invalid(
                         f"{each.name!r} asks for the device {each.device}, which is absent. "
                         f"To run it on {HOST}, set allow_soft_placement in the ConfigProto."
@@ -239,7 +259,7 @@ class Session:
             self._placed += len(added)
 
     def _compile(self, key: Any) -> tuple[Program, bool]:
-        feeds, fetches, targets, done = key
+        feeds, fetches, targets, done, trusts_shapes = key
         with self._lock:
             fed = set(feeds)
             roots = [*(each.op for each in fetches if each not in fed), *targets]
@@ -248,7 +268,7 @@ class Session:
                 # A target that only computes must still fail where its inputs are wrong.
                 chosen = set(operations).intersection(targets)
                 fetches += tuple(x for each in chosen for x in each._outputs if not x._is_reference)
-            function = cut(feeds, fetches, operations)
+            function = cut(feeds, fetches, operations, trusts_shapes)
             if len(self._programs) >= _MOST_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
             entry = Program(function, self._resources), any(map(has_effect, function.nodes))
