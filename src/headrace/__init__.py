@@ -72,6 +72,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "core.indexed_slices": "IndexedSlices IndexedSlicesSpec",
         "core.tensor": "Tensor",
         "core.tensor_shape": "TensorShape TensorSpec",
+        "devices.parallel_device": "ParallelDevice",
         "function.polymorphic": "function",
         "model.loading": "load",
         "session.graph": "Graph",
@@ -81,8 +82,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "structures.sparse": "SparseTensor SparseTensorSpec",
         "structures.tensor_array": "TensorArray TensorArraySpec",
     },
-    submodules="""audio autodiff autograph bitwise compat config data debugging distribute dtypes
-        errors estimator experimental extend graph_util hub image io keras linalg lite lookup math
-        monitoring nest nn quantization ragged random raw_ops saved_model sets signal sparse strings
-        summary sysconfig test train types version""",
+    submodules="""audio autodiff autograph bitwise cluster collective compat config data debugging
+        distribute dtypes errors estimator experimental extend graph_util hub image io keras linalg
+        lite lookup math monitoring nest nn quantization ragged random raw_ops saved_model sets
+        signal sparse strings summary sysconfig test train types version""",
 )

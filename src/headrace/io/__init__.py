@@ -15,6 +15,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             decode_png decode_webp encode_jpeg encode_png extract_jpeg_shape is_jpeg""",
         "api.io.parsing": """parse_example parse_sequence_example parse_single_example
             parse_single_sequence_example""",
+        "api.io.records": "TFRecordOptions TFRecordWriter",
     },
     submodules="gfile",
 )

@@ -15,7 +15,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
-from headrace._src.fs import durable, files
+from headrace._src.fs import durable, files, paths
 from headrace._src.graph.tracing import SymbolicTensor, refine
 from headrace._src.session.gradients import add_gradients, trace_gradients
 from headrace._src.session.graph import Graph, add_operation, get_default_graph
@@ -121,9 +121,8 @@ def write_graph(graph_or_graph_def: Any, logdir: Any, name: str, as_text: bool =
         data = text_format.MessageToString(message).encode()
     else:
         data = message.SerializeToString(deterministic=True)
-    if logdir := os.fspath(logdir):
-        files.make_directories(logdir)
-    path = os.path.join(logdir, name)
+    files.make_room(logdir := os.fspath(logdir))
+    path = paths.join(logdir, os.fspath(name))
     durable.replace(path, data)
     return path
 

@@ -10,6 +10,8 @@ NODE_COUNT = 2_000_000  # In one function, once its calls are inlined.
 FUNCTION_DEPTH = 48  # Calls, branches and loops inside one another.
 MOST_ITEMS = 1 << 26  # In a TensorList or a TensorArray.
 MOST_SAMPLES = 1 << 29  # In all channels and frames of an image. A tiny file can claim any size.
+ARCHIVE_BYTES = 1 << 34  # As it is downloaded, and again once unpacked.
+ARCHIVE_MEMBERS = 100_000
 DECOMPRESSED_BYTES = 1 << 30  # For all the strings of one call.
 
 

@@ -121,6 +121,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--version", metavar="X", default=__version__, help="what it claims (default %(default)s)")
     actions.add_parser("uninstall", help="remove it", allow_abbrev=False)
 
+    summary = "check that filesystems behave as Headrace expects, inside a new folder"
+    add = command("check-filesystem", "checking", summary).add_argument
+    add("uris", metavar="URI", nargs="*", help="where to check (default: each registered scheme)")
+    summary = "a Python module or file that registers a scheme; may repeat"
+    add("--plugin", metavar="MODULE_OR_LIBRARY", action="append", default=[], help=summary)
+
     command("demo", "demo.show", "read newly drawn digits with a small trained model")
     return parser
 

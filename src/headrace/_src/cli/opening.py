@@ -14,6 +14,7 @@ from headrace._src.graph.importer import source_name
 from headrace._src.model.interface import interface_of
 from headrace._src.model.loading import model_of
 from headrace._src.model.model import Model
+from headrace._src.saved.remote import undisturbed
 from headrace._src.saved.stored import StoredModel
 
 
@@ -32,6 +33,10 @@ def assignments(options: Namespace) -> list[tuple[str | None, str]]:
 
 
 def open_model(options: Namespace) -> Model:
+    return undisturbed(options.model, lambda: _read_model(options))
+
+
+def _read_model(options: Namespace) -> Model:
     stored = StoredModel(options.model, options.tags)
     interface = interface_of(stored, None, options.fetch, options.signature)
     names = [name for name, _ in assignments(options) if name is not None]

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import os
 import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,7 +15,8 @@ from headrace._src.base.errors import invalid, not_found, unimplemented
 from headrace._src.cli import terminal
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
-from headrace._src.fs import files
+from headrace._src.fs import files, paths
+from headrace._src.fs.registry import filesystem_of
 
 Results = Mapping[str, Array]
 
@@ -24,7 +24,8 @@ _MOST_VALUES_SHOWN, _ENDS_SHOWN, _LONGEST_STRING_SHOWN = 32, 3, 60
 
 
 def check_folder(path: str) -> None:
-    if not files.is_directory(folder := os.path.dirname(path) or "."):
+    folder = paths.parent(path) or "."
+    if not filesystem_of(path).has("open_to_put") and not files.is_directory(folder):
         raise not_found(f"there is no folder {folder} to write {path} in")
 
 

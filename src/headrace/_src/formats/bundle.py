@@ -1,7 +1,8 @@
 """Tensor bundles: a table in `PREFIX.index` says where tensors lie in `PREFIX.data-*` files."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,14 @@ def read_bundle(prefix: str) -> Contents:
                 f"the checkpoint {prefix} needs version {header.version.min_consumer} of its format"
             )
         records = {key: parse(messages.BundleEntryProto, value) for key, value in values.items()}
+        shard = cache(lambda i: files.Source(f"{prefix}.data-{i:05}-of-{header.num_shards:05}"))
         piece_keys: set[bytes] = set()
         for key, record in records.items():
             entry = stored_entry(record.dtype, record.shape)
             places = [stored_slice(key, x, entry.shape) for x in record.slices]
             piece_keys.update(at for at, _ in places)
             pieces = [
-                Piece(box, partial(_load, prefix, header, records[at]))
+                Piece(box, partial(_load, shard, header, records[at]))
                 for at, box in places or [(key, whole(entry.shape))]
                 if at in records
             ]
@@ -61,31 +63,33 @@ def _name(key: bytes) -> str:
     return key.decode(errors="surrogateescape")
 
 
-def _load(prefix: str, header: Any, record: Any, entry: Entry, into: Array | None) -> Array:
-    path = f"{prefix}.data-{record.shard_id:05}-of-{header.num_shards:05}"
+def _load(
+    shard: Callable[[int], files.Source], header: Any, record: Any, entry: Entry, into: Array | None
+) -> Array:
+    file = shard(record.shard_id)
     count = math.prod(entry.shape)
     is_string = entry.dtype is dtypes.string
-    with blaming(path):
+    with blaming(file.path):
         if stored_entry(record.dtype, record.shape) != entry:
             raise data_loss("a slice's dtype or shape is not that of its place in the tensor")
         if record.size < count if is_string else record.size != count * entry.dtype.size:
             raise data_loss(f"{record.size:,} bytes are not {count:,} {entry.dtype.name} values")
-        if not 0 <= record.offset <= files.size(path) - record.size:
+        if not 0 <= record.offset <= file.size() - record.size:
             raise data_loss(f"it ends before byte {record.offset + record.size:,}")
         if is_string:
-            return _load_strings(path, record, count).reshape(entry.shape)
+            return _load_strings(file, record, count).reshape(entry.shape)
         # Reading, unlike mapping, gives an array that no later write to the file can reach.
         array = np.empty(entry.shape, dtypes.numpy_dtype(entry.dtype)) if into is None else into
         buffer = array.reshape(-1).view(np.uint8).data
-        files.read_into(path, record.offset, buffer)
+        file.read_into(record.offset, buffer)
         _verify(record, checksum(buffer))
     return array.byteswap(inplace=True) if header.endianness == header.BIG else array
 
 
-def _load_strings(path: str, record: Any, count: int) -> Array:
+def _load_strings(file: files.Source, record: Any, count: int) -> Array:
     """The lengths come first, then four bytes that check them, then the strings."""
     data = memoryview(bytearray(record.size))
-    files.read_into(path, record.offset, data)
+    file.read_into(record.offset, data)
     lengths, end = read_varints(data, 0, count)
     if end + 4 + sum(lengths) != record.size:
         raise data_loss("the lengths of a tensor's strings do not add up")

@@ -1,7 +1,6 @@
 """Writes tensor bundles, and the state file beside them. A save never harms the one before it."""
 
 import contextlib
-import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from headrace._src.formats.checkpoint import parse_shape_and_slice
 from headrace._src.formats.pieces import blaming, parse, stored_slice
 from headrace._src.formats.table import Table
 from headrace._src.formats.wire import TABLE_ENDING, checksum
-from headrace._src.fs import durable, files, managing
+from headrace._src.fs import durable, files, managing, paths
 
 _FOOTER_HANDLES_BYTES = 40
 _Records = dict[bytes, Any]  # A BundleEntryProto for each key.
@@ -34,7 +33,7 @@ class Item(NamedTuple):
 def write_bundle(prefix: str, items: Iterable[Item]) -> None:
     """Write `PREFIX.index` and `PREFIX.data-00000-of-00001`, and make their folder if need be."""
     records: _Records = {}
-    with durable.staging(os.path.dirname(prefix)) as stage:
+    with durable.staging(paths.parent(prefix)) as stage:
         durable.write_new(data := os.path.join(stage, "data"), _chunks(items, records))
         _install(prefix, stage, [data], records)
 
@@ -49,7 +48,7 @@ def merge_bundles(sources: Sequence[str], prefix: str, allows_missing: bool = Fa
         raise not_found(f"there is no checkpoint at {absent} to merge")
     records: _Records = {}
     shards: list[str] = []
-    with durable.staging(os.path.dirname(prefix)) as stage:
+    with durable.staging(paths.parent(prefix)) as stage:
         for source in present:
             header, found = _read_index(source)
             if header.endianness != header.LITTLE:
@@ -64,9 +63,8 @@ def merge_bundles(sources: Sequence[str], prefix: str, allows_missing: bool = Fa
                 else:
                     durable.write_new(shards[-1], [])
         _install(prefix, stage, shards, records)
-    merged = os.path.realpath(files.local_path(f"{prefix}.index"))
     for source in present:
-        if os.path.realpath(files.local_path(f"{source}.index")) != merged:
+        if paths.real(f"{source}.index") != paths.real(f"{prefix}.index"):
             remove_bundle(source)
 
 
@@ -78,7 +76,7 @@ def remove_bundle(prefix: str) -> None:
 
 
 def data_files(prefix: str) -> list[str]:
-    return files.glob(glob.escape(files.local_path(prefix)) + ".data-?????-of-?????")
+    return files.glob(paths.escaped(prefix) + ".data-?????-of-?????")
 
 
 def write_state(
@@ -98,7 +96,7 @@ def write_state(
         last_preserved_timestamp=last_preserved,
     )
     text = text_format.MessageToString(state, as_utf8=False)
-    durable.replace(os.path.join(folder, filename or "checkpoint"), text.encode())
+    durable.replace(paths.join(folder, filename or "checkpoint"), text.encode())
 
 
 def _install(prefix: str, stage: str, shards: Sequence[str], records: _Records) -> None:
@@ -107,22 +105,26 @@ def _install(prefix: str, stage: str, shards: Sequence[str], records: _Records) 
     So the new data may not take the names of the old. Those names hold the number of shards: if
     that is the same, an index that claims one more comes first, and frees the usual names.
     """
-    count = len(shards)
+    count, is_local = len(shards), paths.is_local(prefix)
     counts = [count + 1, count] if _shard_count(prefix) == count else [count]
     moves = []
     for claimed in counts:  # All that needs room on the disk is done before the first rename.
         for number, shard in enumerate(shards):
-            staged = shard if claimed == count else f"{shard}-again"
-            if staged != shard:
-                durable.duplicate(shard, staged)
+            staged = shard
+            if is_local and claimed != count:
+                durable.duplicate(shard, staged := f"{shard}-again")
+            elif not is_local and claimed != counts[0]:  # It has been sent once, and is copied.
+                staged = _data_path(prefix, number, counts[0])
             moves.append((staged, _data_path(prefix, number, claimed)))
         header = messages.BundleHeaderProto(num_shards=claimed, version={"producer": 1})
         index = os.path.join(stage, f"index-{claimed}")
         durable.write_new(index, [_table({b"": header} | records)])
         moves.append((index, f"{prefix}.index"))
-    for source, target in moves:
+    for source, target in moves[: count + 1]:
         durable.put(source, target)
     with contextlib.suppress(OpError):  # The save is whole, and the next one will try again.
+        for source, target in moves[count + 1 :]:
+            durable.put(source, target)
         for path in data_files(prefix):
             if not path.endswith(f"-of-{count:05}"):
                 managing.remove_file(path)

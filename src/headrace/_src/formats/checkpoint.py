@@ -1,6 +1,5 @@
 """Checkpoints of either format, behind one interface."""
 
-import glob
 import os
 import re
 
@@ -13,12 +12,13 @@ from headrace._src.formats.pieces import Contents, Entry, Shape, assemble, reque
 from headrace._src.formats.reading import read_message
 from headrace._src.formats.slice_tables import read_slice_tables
 from headrace._src.formats.table import is_table
-from headrace._src.fs import files
+from headrace._src.fs import files, paths
 from headrace._src.fs.policy import FilePolicy
 
 __all__ = [
     "Checkpoint",
     "Entry",
+    "first_format_files",
     "is_checkpoint",
     "latest_checkpoint",
     "open_checkpoint",
@@ -60,40 +60,41 @@ def open_checkpoint(prefix: str, policy: FilePolicy | None = None) -> Checkpoint
     """
     if files.exists(f"{prefix}.index"):
         return Checkpoint(prefix, read_bundle(prefix))
-    if not (paths := _first_format_files(prefix)):
+    if not (found := first_format_files(prefix)):
         raise not_found(
             f"there is no checkpoint at {prefix}: neither it nor {prefix}.index is a file"
         )
-    if policy and paths != [prefix]:
-        for path in paths:
+    if policy and found != [prefix]:
+        for path in found:
             policy.readable(path)
-    return Checkpoint(prefix, read_slice_tables(paths))
+    return Checkpoint(prefix, read_slice_tables(found))
 
 
-def _first_format_files(prefix: str) -> list[str]:
+def first_format_files(prefix: str) -> list[str]:
     if files.exists(prefix):
         return [] if files.is_directory(prefix) else [prefix]
-    shards = glob.escape(files.local_path(prefix)) + "-?????-of-?????"
-    return files.glob(prefix) or files.glob(shards)
+    if paths.is_web(prefix):  # Its folder cannot be listed.
+        return []
+    return files.glob(prefix) or files.glob(paths.escaped(prefix) + "-?????-of-?????")
 
 
 def is_checkpoint(prefix: str) -> bool:
     """Whether there seems to be a checkpoint with this prefix."""
     if files.exists(f"{prefix}.index"):
         return True
-    paths = _first_format_files(prefix)
-    return bool(paths) and all(not path.endswith(".index") and is_table(path) for path in paths)
+    found = first_format_files(prefix)
+    return bool(found) and all(not path.endswith(".index") and is_table(path) for path in found)
 
 
 def recorded_prefix(folder: str, latest_filename: str | None = None) -> str | None:
     """The prefix in the folder's state file, if it has one. The folder may have moved since."""
-    path = os.path.join(folder, latest_filename or "checkpoint")
+    path = paths.join(folder, latest_filename or "checkpoint")
     if not files.exists(path) or files.is_directory(path):
         return None
     state = read_message(path, messages.CheckpointState) if files.size(path) else None
     if state is None or not (prefix := state.model_checkpoint_path):
         raise invalid(f"{path} names no checkpoint")
-    return prefix if "://" in prefix else os.path.join(folder, prefix)
+    return paths.join(folder, prefix)
 
 
 def latest_checkpoint(folder: str, latest_filename: str | None = None) -> str | None:
@@ -101,7 +102,7 @@ def latest_checkpoint(folder: str, latest_filename: str | None = None) -> str | 
     prefix = recorded_prefix(folder, latest_filename)
     if prefix is None or files.scheme(prefix) != files.scheme(folder):
         return None
-    return prefix if files.exists(f"{prefix}.index") or _first_format_files(prefix) else None
+    return prefix if files.exists(f"{prefix}.index") or first_format_files(prefix) else None
 
 
 def parse_shape_and_slice(spec: str | bytes) -> tuple[Shape, tuple[slice, ...]] | None:

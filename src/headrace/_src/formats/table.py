@@ -15,31 +15,31 @@ _TRAILER_BYTES = 5  # After each block: how it is compressed, then a checksum.
 _PLAIN, _SNAPPY = 0, 1
 
 
-def _read(path: str, offset: int, size: int) -> memoryview:
+def _read(file: files.Source, offset: int, size: int) -> memoryview:
     buffer = np.empty(size, np.uint8).data  # Unlike a bytearray, this is not cleared first.
-    files.read_into(path, offset, buffer)
+    file.read_into(offset, buffer)
     return buffer
 
 
-def _footer(path: str) -> memoryview | None:
-    if files.is_directory(path) or (size := files.size(path)) < _FOOTER_BYTES:
+def _footer(file: files.Source) -> memoryview | None:
+    if files.is_directory(file.path) or (size := file.size()) < _FOOTER_BYTES:
         return None
-    footer = _read(path, size - _FOOTER_BYTES, _FOOTER_BYTES)
+    footer = _read(file, size - _FOOTER_BYTES, _FOOTER_BYTES)
     return footer if bytes(footer).endswith(TABLE_ENDING) else None
 
 
 def is_table(path: str) -> bool:
     """Whether the file ends as a table does."""
-    return _footer(path) is not None
+    return _footer(files.Source(path)) is not None
 
 
 class Table:
     """A table in a file. Blocks are read when needed, and each is checked every time."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
-        self._size = files.size(path)
-        if (footer := _footer(path)) is None:
+        self._file = files.Source(path)
+        self._size = self._file.size()
+        if (footer := _footer(self._file)) is None:
             raise data_loss("it is cut short, or is no checkpoint")
         (_, _, offset, size), _ = read_varints(footer, 0, 4)
         self._last_keys: list[bytes] = []
@@ -68,7 +68,7 @@ class Table:
     def _block(self, offset: int, size: int) -> Iterator[tuple[bytes, memoryview]]:
         if offset + size + _TRAILER_BYTES > self._size:
             raise data_loss("a block lies past the end of the file")
-        stored = _read(self._path, offset, size + _TRAILER_BYTES)
+        stored = _read(self._file, offset, size + _TRAILER_BYTES)
         if checksum(stored[:-4]) != int.from_bytes(stored[-4:], "little"):
             raise data_loss(f"the block at byte {offset:,} does not match its checksum")
         if stored[size] == _SNAPPY:

@@ -92,6 +92,11 @@ def parent(path: str) -> str:
     return start + posixpath.dirname(rest) if start else os.path.dirname(path)
 
 
+def without_query(path: str) -> str:
+    """Only on the web do `?` and `#` end a name."""
+    return re.split(r"[?#]", path)[0] if is_web(path) else path
+
+
 def escaped(path: str) -> str:
     """A pattern that matches only this path."""
     return re.sub(r"[*?[]", r"[\g<0>]", path)

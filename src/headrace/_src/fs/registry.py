@@ -107,6 +107,8 @@ def filesystem_of(path: str) -> Filesystem:
 
         source = adapter.class_for(scheme, path)
     with _lock:
+        if scheme in _registered:  # Importing the package did that.
+            return _registered[scheme]
         if (key := (scheme, id(source))) not in _discovered:
             found = Filesystem(*checked(_plugin_for(scheme, source)))
             found.init()

@@ -20,6 +20,7 @@ from headrace._src.model.casting import as_feed
 from headrace._src.model.interface import Interface, canonical, interface_of, tensors_of
 from headrace._src.model.model import Model
 from headrace._src.model.tuning.origins import origins_of
+from headrace._src.saved.remote import undisturbed
 from headrace._src.saved.restoring import refuse_unset, restore
 from headrace._src.saved.stored import StoredModel
 
@@ -36,6 +37,7 @@ def load(
 ) -> Model:
     """Load a GraphDef, a SavedModel, a `.meta` file, or a checkpoint by its prefix or folder.
 
+    path: a local path or a URI, of the model or of a `.zip` or `.tar.gz` that holds it.
     inputs, outputs: names of tensors, or keys of the signature. They are found if left out.
     signature, tags: which signature and which graph of a SavedModel, if it has no default.
     trainable: make variables of the weights, and let gradients flow through calls.
@@ -44,9 +46,13 @@ def load(
     allowed = {allow} if isinstance(allow, str) else set(allow)
     if allowed - {"files"}:
         raise invalid(f"allow may hold only 'files', got {allow!r}")
-    stored = StoredModel(os.fsdecode(path), tags)
-    interface = interface_of(stored, inputs, outputs, signature)
-    return model_of(stored, interface, "files" in allowed, bool(trainable))
+
+    def read() -> Model:
+        stored = StoredModel(os.fsdecode(path), tags)
+        interface = interface_of(stored, inputs, outputs, signature)
+        return model_of(stored, interface, "files" in allowed, bool(trainable))
+
+    return undisturbed(os.fsdecode(path), read)
 
 
 def model_of(

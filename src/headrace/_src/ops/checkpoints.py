@@ -1,10 +1,9 @@
 """Ops that write checkpoints. The file policy sees every path."""
 
 import contextlib
-import os
 
 from headrace._src.base.errors import OpError
-from headrace._src.fs import files, managing
+from headrace._src.fs import files, managing, paths
 from headrace._src.opkit import Array, Context, DType, Spec, describe, invalid, op
 from headrace._src.opkit.shapes import merge
 from headrace._src.opkit.types import ANY
@@ -51,7 +50,7 @@ def MergeV2Checkpoints(
 
     sources = list(map(context.files.writable, prefixes))
     merge_bundles(sources, context.files.writable(destination.item()), allow_missing_files)
-    for folder in map(os.path.dirname, sources if delete_old_dirs else ()):
+    for folder in map(paths.parent, sources if delete_old_dirs else ()):
         with contextlib.suppress(OpError):
             if not files.list_directory(folder):
                 managing.remove_tree(folder)

@@ -1,12 +1,11 @@
 """Ops that read and write files, checkpoints among them. The file policy sees every path."""
 
-import glob
 import os
 from typing import Any
 
 import numpy as np
 
-from headrace._src.fs import files
+from headrace._src.fs import files, managing, paths
 from headrace._src.opkit import Array, Context, DType, Shape, Spec, describe, invalid, op
 from headrace._src.opkit.shapes import merge
 from headrace._src.opkit.types import ANY
@@ -29,8 +28,8 @@ def ReadFile(filename: Array, *, context: Context) -> bytes:
 @op("filename: string, contents: string ->", stateful=True)
 def WriteFile(filename: Array, contents: Array, *, context: Context) -> None:
     path = context.files.writable(filename.item())
-    if (folder := os.path.dirname(path)) and not files.exists(folder):
-        files.make_directories(folder)
+    if not files.exists(folder := paths.parent(path)):
+        files.make_room(folder)
     files.write_bytes(path, contents.item())
 
 
@@ -71,19 +70,21 @@ def _checkpoint(given: Array, context: Context) -> Any:
     from headrace._src.formats import checkpoint  # It brings in protobuf.
 
     prefix = context.files.readable(given.item())
-    shards = glob.escape(files.local_path(prefix)) + "-?????-of-?????"
     if files.exists(index := f"{prefix}.index"):
         # The index has a checksum of each tensor, so it changes with any of them.
         stamp: Any = files.read_bytes(context.files.readable(index))
     else:
-        found = [prefix] if files.exists(prefix) else files.glob(prefix) or files.glob(shards)
-        statuses = [os.stat(files.local_path(context.files.readable(path))) for path in found]
-        stamp = [(each.st_ino, each.st_size, each.st_mtime_ns) for each in statuses]
+        found = map(context.files.readable, checkpoint.first_format_files(prefix))
+        stamp = [
+            (managing.status(x), paths.is_local(x) and os.stat(paths.local_path(x)).st_ino)
+            for x in found
+        ]
     last: list[Any] = context.resources.get(("checkpoint", prefix), lambda: [None, None])
     seen, opened = last
     if seen != stamp:
-        for path in files.glob(glob.escape(files.local_path(prefix)) + ".data-*"):
-            context.files.readable(path)
+        if paths.is_local(prefix):  # Only a link could lead elsewhere.
+            for path in files.glob(paths.escaped(prefix) + ".data-*"):
+                context.files.readable(path)
         opened = checkpoint.open_checkpoint(prefix, context.files)
         last[:] = stamp, opened
     return opened

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.base.errors import not_found
-from headrace._src.fs import files
+from headrace._src.base.errors import OpError, not_found
+from headrace._src.fs import managing
 from headrace._src.opkit import Array, Context, DType, Shape, Spec, dtypes, invalid, op
 from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import same_as_first
@@ -209,10 +209,10 @@ def PrintV2(
         return
     path = context.files.writable(output_stream.removeprefix("file://"))
     try:
-        with open(files.local_path(path), "ab") as file:
-            file.write(input.item() + end)
-    except OSError as error:
-        raise not_found(f"{path} must be a file to add to: {error.strerror}") from None
+        with managing.open_to_write(path, appends=True) as file:
+            file.append(input.item() + end)
+    except OpError as error:
+        raise not_found(f"the stream must be a file to add to: {error.message}") from None
 
 
 @PrintV2.check

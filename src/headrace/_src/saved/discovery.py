@@ -1,14 +1,17 @@
 """Finds the graph and the checkpoint behind the path that a user gives."""
 
-import os
+import contextlib
 import re
 from typing import NamedTuple
 
-from headrace._src.base.errors import invalid, not_found
+from headrace._src.base.errors import PermissionDeniedError, invalid, not_found
 from headrace._src.formats.checkpoint import is_checkpoint, recorded_prefix
-from headrace._src.fs import files
+from headrace._src.fs import files, paths
+from headrace._src.saved.remote import GRAPH_FILES, graph_file_in
 
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+_GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta")
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ARCHIVE_STARTS = (b"PK\x03\x04", b"\x1f\x8b\x08")
 _CHECKPOINT_SUFFIX = re.compile(r"(\.index|(\.data)?-\d{5}-of-\d{5})$")
 
 
@@ -18,21 +21,60 @@ class Location(NamedTuple):
 
 
 def locate(path: str) -> Location:
-    if files.is_directory(path):
+    name = paths.without_query(path)
+    is_graph, is_archive = name.endswith(_GRAPH_SUFFIXES), name.lower().endswith(_ARCHIVE_SUFFIXES)
+    if paths.is_web(path) and (is_graph or is_archive or name != path):
+        return _in_file(path, is_archive)
+    if _is_folder(path):
         return _in_folder(path)
     prefix = _CHECKPOINT_SUFFIX.sub("", path)
-    if not path.endswith((".pb", ".pbtxt", ".meta")) and is_checkpoint(prefix):
+    if not is_graph and is_checkpoint(prefix):
         return Location(_meta_file_for(prefix), prefix)
-    if not files.exists(path):
-        raise not_found(f"there is no file, folder or checkpoint at {path}")
-    return Location(path)
+    if files.exists(path):
+        return _in_file(path, is_archive)
+    if path.rpartition("/")[2] == GRAPH_FILES[0]:
+        before = graph_file_in(paths.parent(path))  # A save may have stopped.
+        if before is not None and before.endswith(GRAPH_FILES[0]):
+            return Location(before)
+    raise not_found(f"there is no file, folder or checkpoint at {path}")
+
+
+def _is_folder(path: str) -> bool:
+    if not paths.is_web(path):
+        return files.is_directory(path)
+    with contextlib.suppress(PermissionDeniedError):  # Many servers hide folders, and show files.
+        if graph_file_in(path) or files.exists(paths.join(path, "checkpoint")):
+            return True
+    with contextlib.suppress(PermissionDeniedError):
+        return files.is_directory(path)
+    return False
+
+
+def _in_file(path: str, is_archive: bool) -> Location:
+    is_known = is_archive or paths.without_query(path).endswith((*_GRAPH_SUFFIXES, ".keras"))
+    if not is_known and files.size(path) >= 4:  # A download often has no suffix.
+        files.read_into(path, 0, start := memoryview(bytearray(4)))
+        is_archive = bytes(start).startswith(_ARCHIVE_STARTS)
+    if not is_archive:
+        return Location(path)
+    from headrace._src.saved.packed import model_in  # It brings in the decompressors.
+
+    return locate(model_in(path))
+
+
+def _names_in(folder: str) -> list[str]:
+    """None on the web, where a folder cannot be listed."""
+    names = [] if paths.is_web(folder) else files.list_directory(folder or ".")
+    return [name for name in names if not name.startswith("._")]
 
 
 def checkpoint_beside(meta_file: str) -> str | None:
     """The checkpoint that belongs to a meta graph: its namesake, or the only one in its folder."""
+    if paths.without_query(meta_file) != meta_file:
+        return None
     if is_checkpoint(prefix := meta_file.removesuffix(".meta")):
         return prefix
-    found = _prefixes_in(os.path.dirname(meta_file) or ".")
+    found = _prefixes_in(paths.parent(meta_file) or ".")
     if len(found) > 1:
         raise invalid(
             f"{meta_file} has no checkpoint of its own name, and several lie beside it; "
@@ -42,45 +84,42 @@ def checkpoint_beside(meta_file: str) -> str | None:
 
 
 def _in_folder(folder: str) -> Location:
-    names = files.list_directory(folder)
-    for name in _SAVED_MODEL_FILES:
-        if name in names:
-            return Location(os.path.join(folder, name))
+    if graph_file := graph_file_in(folder):
+        return Location(graph_file)
     found = _prefixes_in(folder)
     if recorded := recorded_prefix(folder):
         # The state file often holds a path on the machine that did the training.
-        moved = os.path.join(folder, re.split(r"[/\\]", recorded)[-1])
-        found = [moved] if moved in found else found
+        moved = paths.join(folder, re.split(r"[/\\]", recorded)[-1])
+        found = (
+            [moved] if moved in found or (paths.is_web(folder) and is_checkpoint(moved)) else found
+        )
     if len(found) == 1:
         return Location(_meta_file_for(found[0]), found[0])
     if found:
         raise invalid(f"{folder} holds several checkpoints; load one of these: {', '.join(found)}")
-    paths = [os.path.join(folder, name) for name in names]
     near = [
         path
-        for path in paths
-        if path.endswith((".pb", ".pbtxt", ".meta"))
-        or any(files.exists(os.path.join(path, name)) for name in _SAVED_MODEL_FILES)
+        for path in (paths.join(folder, name) for name in _names_in(folder))
+        if path.endswith(_GRAPH_SUFFIXES)
+        or any(files.exists(paths.join(path, name)) for name in GRAPH_FILES)
     ]
     hint = f"; load one of these: {', '.join(near)}" if near else ""
     raise not_found(f"{folder} holds no saved_model.pb and no checkpoint{hint}")
 
 
 def _prefixes_in(folder: str) -> list[str]:
-    names = [name for name in files.list_directory(folder) if not name.startswith("._")]
-    stems = {_CHECKPOINT_SUFFIX.sub("", name).removesuffix(".meta") for name in names}
-    paths = (os.path.join(folder, stem) for stem in sorted(stems))
-    return [path for path in paths if is_checkpoint(path)]
+    stems = {_CHECKPOINT_SUFFIX.sub("", name).removesuffix(".meta") for name in _names_in(folder)}
+    found = (paths.join(folder, stem) for stem in sorted(stems))
+    return [path for path in found if is_checkpoint(path)]
 
 
 def _meta_file_for(prefix: str) -> str:
     if files.exists(f"{prefix}.meta"):
         return f"{prefix}.meta"
-    folder = os.path.dirname(prefix) or "."
-    names = files.list_directory(folder)
-    found = [name for name in names if name.endswith(".meta") and not name.startswith("._")]
+    folder = paths.parent(prefix) or "."
+    found = [name for name in _names_in(folder) if name.endswith(".meta")]
     if len(found) == 1:
-        return os.path.join(folder, found[0])
+        return paths.join(folder, found[0])
     raise not_found(
         f"the checkpoint {prefix} holds weights but no graph, as there is no {prefix}.meta. "
         "To read the weights alone, use headrace.train.load_checkpoint."

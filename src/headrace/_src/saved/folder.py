@@ -6,7 +6,8 @@ from typing import Any
 
 from headrace._src.base.errors import exhausted
 from headrace._src.formats import bundle_writer
-from headrace._src.fs import durable, files
+from headrace._src.fs import durable, files, paths
+from headrace._src.saved import remote
 
 _PREFIX = os.path.join("variables", "variables")
 _LARGEST_MESSAGE = 2**31 - 1
@@ -30,7 +31,7 @@ def write_folder(
     """`write_variables` gets a checkpoint's prefix. `assets` has a name for each file to copy."""
     data = serialized(model)
     with durable.staging(folder) as stage:
-        folder, new = os.path.dirname(stage), os.path.join(stage, "new")
+        new = os.path.join(stage, "new")
         write_variables(os.path.join(new, _PREFIX))
         names = [f"{_PREFIX}.data-00000-of-00001", f"{_PREFIX}.index"]
         files.make_directories(os.path.join(new, "assets"))
@@ -38,6 +39,11 @@ def write_folder(
             names.append(os.path.join("assets", name))
             durable.copy_new(os.fsdecode(path), os.path.join(new, names[-1]))
         durable.write_new(os.path.join(new, "saved_model.pb"), [data])
+        if not paths.is_local(folder):
+            names = [name.replace(os.sep, "/") for name in names]
+            remote.publish(new, [*names, "saved_model.pb"], folder)
+            return
+        folder = os.path.dirname(stage)
         shards = bundle_writer.data_files(os.path.join(folder, _PREFIX))
         old = [*_OUTDATED, *(os.path.relpath(path, folder) for path in shards)]
         dropped = [x for x in old if x not in names and files.exists(os.path.join(folder, x))]

@@ -1,6 +1,5 @@
 """A model as its files describe it, whatever their format. Nothing here runs it."""
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +7,7 @@ from headrace._src.base.errors import data_loss, invalid
 from headrace._src.formats import messages
 from headrace._src.formats.checkpoint import is_checkpoint
 from headrace._src.formats.reading import read_graph_file
-from headrace._src.fs import files
+from headrace._src.fs import paths
 from headrace._src.graph.source import GraphSource
 from headrace._src.saved.discovery import checkpoint_beside, locate
 
@@ -22,7 +21,7 @@ class StoredModel:
     def __init__(self, path: str, tags: str | Iterable[str] | None = None) -> None:
         location = locate(path)
         self.path = location.graph_file
-        self.folder = os.path.abspath(os.path.dirname(files.local_path(self.path)))
+        self.folder = paths.absolute(paths.parent(paths.without_query(self.path)))
         message = read_graph_file(self.path)
         self.kind: str = message.DESCRIPTOR.name
         self.tag_sets: list[list[str]] = []
@@ -30,7 +29,7 @@ class StoredModel:
         if self.kind == "SavedModel":
             self.tag_sets = [list(each.meta_info_def.tags) for each in message.meta_graphs]
             self.meta = message.meta_graphs[self._chosen(tags)]
-            prefix = os.path.join(self.folder, "variables", "variables")
+            prefix = paths.join(self.folder, "variables", "variables")
             self.checkpoint = prefix if is_checkpoint(prefix) else None
         elif tags:
             raise invalid(f"tags choose a graph in a SavedModel, and {self.path} is a {self.kind}")
@@ -40,7 +39,7 @@ class StoredModel:
         else:
             self.meta = messages.MetaGraphDef()
         if self.checkpoint:
-            self.checkpoint = os.path.abspath(files.local_path(self.checkpoint))
+            self.checkpoint = paths.absolute(self.checkpoint)
         graph_def = message if self.kind == "GraphDef" else self.meta.graph_def
         self.graph = GraphSource(graph_def, self.meta.meta_info_def.stripped_op_list.op)
         if not self.graph.nodes:
@@ -77,8 +76,8 @@ class StoredModel:
         if not found and "saved_model_assets" in self.meta.collection_def:
             packed = self.meta.collection_def["saved_model_assets"].any_list.value
             found = [self.parsed(messages.AssetFileDef, each.value) for each in packed]
-        folder = os.path.join(self.folder, "assets")
-        return {each.tensor_info.name: os.path.join(folder, each.filename) for each in found}
+        folder = paths.join(self.folder, "assets")
+        return {each.tensor_info.name: paths.join(folder, each.filename) for each in found}
 
     @property
     def init_op(self) -> str | None:

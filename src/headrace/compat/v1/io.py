@@ -2,4 +2,6 @@
 
 from headrace._src.api.v1.spelling import v1_exports as _exports
 
-__getattr__, __dir__, __all__ = _exports(__name__, {})
+__getattr__, __dir__, __all__ = _exports(
+    __name__, {"api.io.records": "TFRecordCompressionType tf_record_iterator"}
+)

@@ -10,15 +10,13 @@ from headrace._src.base.errors import OpError, unimplemented
 from headrace._src.formats import bundle_writer, messages
 from headrace._src.formats.checkpoint import is_checkpoint
 from headrace._src.formats.reading import read_message
-from headrace._src.fs import files, managing
+from headrace._src.fs import files, managing, paths
 
 
 def write_state(folder: str, prefixes: Sequence[str], name: Any, is_relative: bool) -> None:
     """A relative prefix is stored as seen from the folder, so that it still leads to its files."""
     stored = [
-        os.path.relpath(x, folder or ".")
-        if is_relative or not (os.path.isabs(x) or "://" in x)
-        else x
+        paths.relative(x, folder) if is_relative or not (os.path.isabs(x) or "://" in x) else x
         for x in prefixes
     ]
     bundle_writer.write_state(folder, stored, filename=name)
@@ -42,7 +40,7 @@ def update_checkpoint_state(
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
     """The CheckpointState in a folder's state file, with paths from here; None if it has none."""
     folder = os.fsdecode(checkpoint_dir)
-    if not files.exists(path := os.path.join(folder, latest_filename or "checkpoint")):
+    if not files.exists(path := paths.join(folder, latest_filename or "checkpoint")):
         return None
     try:
         state = read_message(path, messages.CheckpointState) if files.size(path) else None
@@ -51,9 +49,9 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
         return None
     if state is None or not state.model_checkpoint_path:
         raise ValueError(f"{path} names no checkpoint")
-    paths = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
-    paths = [each if "://" in each else os.path.join(folder, each) for each in paths]
-    state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = paths[0], paths[1:]
+    stored = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
+    found = [paths.join(folder, each) for each in stored]
+    state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = found[0], found[1:]
     return state
 
 

@@ -11,10 +11,11 @@ from headrace._src.api.v1.saver import Saver, import_meta_graph
 from headrace._src.base.errors import InvalidArgumentError, NotFoundError, unimplemented
 from headrace._src.core.context import OWNER_ATTR, Resources
 from headrace._src.formats import messages
-from headrace._src.fs import durable, files
+from headrace._src.fs import durable, files, paths
 from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.encoding import from_shape
 from headrace._src.graph.ir import Function
+from headrace._src.saved.remote import graph_file_in, unchanged
 from headrace._src.saved.stored import StoredModel
 from headrace._src.session.library import copy_of
 from headrace._src.structures.sparse import SparseTensor
@@ -25,7 +26,7 @@ _MODEL_FILES = (constants.SAVED_MODEL_FILENAME_PB, constants.SAVED_MODEL_FILENAM
 
 def maybe_saved_model_directory(export_dir: Any) -> bool:
     """Whether the folder has the file that a SavedModel begins with."""
-    return any(files.exists(os.path.join(os.fsdecode(export_dir), name)) for name in _MODEL_FILES)
+    return graph_file_in(os.fsdecode(export_dir)) is not None
 
 
 def load(
@@ -44,20 +45,23 @@ def load(
     if isinstance(tags, str):
         raise TypeError(f"tags must be a list, got the string {tags!r}")
     is_trusted = "files" in saver_kwargs.pop("allow", ())
-    try:
-        stored = StoredModel(folder, list(tags))
-    except InvalidArgumentError as error:
-        raise RuntimeError(error.message) from None
-    graph, start = sess.graph, sess.graph.version
-    prefix = f"{graph.unique_name(import_scope, mark_as_used=False)}/" if import_scope else ""
-    saver = import_meta_graph(stored.meta, import_scope=import_scope, graph=graph, **saver_kwargs)
-    added = graph.get_operations()[start:]
-    if not is_trusted:
-        _confine(added, Resources(FilePolicy(stored.folder, stored.checkpoint)))
-    if saver is not None and stored.checkpoint:
-        saver.restore(sess, stored.checkpoint)
-    elif saver is not None and any(each.type.startswith("Var") for each in added):
-        raise NotFoundError(None, None, f"{folder} has variables, but no checkpoint of them")
+    with unchanged(folder):
+        try:
+            stored = StoredModel(folder, list(tags))
+        except InvalidArgumentError as error:
+            raise RuntimeError(error.message) from None
+        graph, start = sess.graph, sess.graph.version
+        prefix = f"{graph.unique_name(import_scope, mark_as_used=False)}/" if import_scope else ""
+        saver = import_meta_graph(
+            stored.meta, import_scope=import_scope, graph=graph, **saver_kwargs
+        )
+        added = graph.get_operations()[start:]
+        if not is_trusted:
+            _confine(added, Resources(FilePolicy(stored.folder, stored.checkpoint)))
+        if saver is not None and stored.checkpoint:
+            saver.restore(sess, stored.checkpoint)
+        elif saver is not None and any(each.type.startswith("Var") for each in added):
+            raise NotFoundError(None, None, f"{folder} has variables, but no checkpoint of them")
     if stored.init_op:
         sess.run(prefix + stored.init_op, {prefix + x: path for x, path in stored.assets.items()})
     return stored.meta
@@ -151,7 +155,7 @@ class Builder:
                 clear_devices,
                 saver,
             )
-        prefix = os.path.join(self._folder, "variables", "variables")
+        prefix = paths.join(self._folder, "variables", "variables")
         saver.save(sess, prefix, write_meta_graph=False, write_state=False)
 
     def add_meta_graph(
@@ -210,10 +214,10 @@ class Builder:
         if experimental_image_format:
             raise unimplemented("a SavedModel cannot be written in the image format")
         for source, name in self._assets.items():
-            files.make_directories(folder := os.path.join(self._folder, "assets"))
-            if not files.exists(target := os.path.join(folder, name)):
+            files.make_room(folder := paths.join(self._folder, "assets"))
+            if not files.exists(target := paths.join(folder, name)):
                 durable.replace(target, files.read_bytes(source))
-        path = os.path.join(self._folder, _MODEL_FILES[as_text])
+        path = paths.join(self._folder, _MODEL_FILES[as_text])
         durable.replace(path, meta_graphs.serialised(self._model, as_text))
         return os.fsencode(path)
 

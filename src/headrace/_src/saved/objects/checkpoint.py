@@ -10,10 +10,11 @@ from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.trackable import AutoTrackable, Trackable
 from headrace._src.formats import bundle_writer
-from headrace._src.fs import files
+from headrace._src.fs import paths
 from headrace._src.saved.objects.functions import is_saved
 from headrace._src.saved.objects.restoration import Restoration, catch_up
 from headrace._src.saved.objects.walking import ObjectGraph, children_of, is_followed
+from headrace._src.saved.remote import graph_file_in
 from headrace._src.state.variable import Variable
 
 _OWN = ("_root", "_save_counter")
@@ -101,7 +102,7 @@ class Checkpoint(AutoTrackable):
         if current_trace():
             raise NotImplementedError("save cannot be traced; use write, or save outside the trace")
         prefix: str = self.write(f"{_text(file_prefix)}-{int(self.save_counter.assign_add(1))}")
-        bundle_writer.write_state(os.path.dirname(prefix), [os.path.basename(prefix)])
+        bundle_writer.write_state(paths.parent(prefix), [os.path.basename(prefix)])
         return prefix
 
     def read(self, save_path: Any, options: CheckpointOptions | None = None) -> "RestoreStatus":
@@ -122,8 +123,8 @@ class Checkpoint(AutoTrackable):
     def restore(self, save_path: Any, options: CheckpointOptions | None = None) -> "RestoreStatus":
         """Restore what `save` wrote, or a SavedModel's variables. None restores nothing."""
         path = None if save_path is None else _text(save_path)
-        if path and any(files.exists(f"{path}/saved_model.{end}") for end in ("pb", "pbtxt")):
-            path = os.path.join(path, "variables", "variables")
+        if path and (graph_file := graph_file_in(path)):
+            path = paths.join(paths.parent(graph_file), "variables", "variables")
         status = self.read(path)
         if not (status._restoration and status._restoration.is_by_name):
             _ = self.save_counter  # It is restored as it is made.

@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._src.formats import bundle_writer, messages
 from headrace._src.formats.reading import read_message
-from headrace._src.fs import files
+from headrace._src.fs import files, paths
 from headrace._src.saved.objects.checkpoint import Checkpoint, CheckpointOptions
 
 
@@ -38,18 +38,18 @@ class CheckpointManager:
         self._latest: str | None = None
         self._times: dict[str, float] = {}  # Of the checkpoints that may yet be deleted.
         self._last_preserved = time.time() - 1
-        path = os.path.join(self._folder, "checkpoint")
+        path = paths.join(self._folder, "checkpoint")
         if files.exists(path) and files.size(path):
             self._take_over(read_message(path, messages.CheckpointState))
 
     def _take_over(self, state: Any) -> None:
         now = time.time()
-        self._latest = os.path.join(self._folder, state.model_checkpoint_path)
+        self._latest = paths.join(self._folder, state.model_checkpoint_path)
         self._last_preserved = min(state.last_preserved_timestamp, now)
         listed = state.all_model_checkpoint_paths, state.all_model_checkpoint_timestamps
         for name, written in zip(*listed, strict=False):
             if min(written, now) > self._last_preserved:
-                self._times[os.path.join(self._folder, name)] = min(written, now)
+                self._times[paths.join(self._folder, name)] = min(written, now)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -90,7 +90,7 @@ class CheckpointManager:
                 return None
         count = self._checkpoint.save_counter.assign_add(1)
         number = int(count if checkpoint_number is None else checkpoint_number)
-        prefix: str = self._checkpoint.write(os.path.join(self._folder, f"{self._name}-{number}"))
+        prefix: str = self._checkpoint.write(paths.join(self._folder, f"{self._name}-{number}"))
         self._latest, self._last_step = prefix, step
         self._times.pop(prefix, None)
         self._times[prefix] = time.time()
@@ -104,19 +104,18 @@ class CheckpointManager:
     def _retire(self, prefix: str, newest: str) -> None:
         written = self._times.pop(prefix)
         # A copied folder's state file may name the original's files, or spell a prefix another way.
-        real, kept = (os.path.realpath(files.local_path(each)) for each in (prefix, newest))
-        is_ours = os.path.dirname(real) == os.path.dirname(kept) and not any(
-            os.path.realpath(files.local_path(each)) == real for each in self._times
-        )
+        real = paths.real(prefix)
+        is_beside = paths.parent(real) == paths.parent(paths.real(newest))
+        is_ours = is_beside and real not in map(paths.real, self._times)
         if self._hours and written - self._hours * 3600 >= self._last_preserved:
             self._last_preserved = written
         elif is_ours:
             bundle_writer.remove_bundle(prefix)
 
     def _record(self) -> None:
-        folder = files.local_path(self._folder) or "."
-        names = [os.path.relpath(files.local_path(prefix), folder) for prefix in self._times]
-        bundle_writer.write_state(folder, names, list(self._times.values()), self._last_preserved)
+        names = [paths.relative(prefix, self._folder) for prefix in self._times]
+        times = list(self._times.values())
+        bundle_writer.write_state(self._folder, names, times, self._last_preserved)
 
     def restore_or_initialize(self) -> str | None:
         """Restore the newest checkpoint and give its prefix, or call `init_fn` if there is none."""

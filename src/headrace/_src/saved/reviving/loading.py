@@ -7,14 +7,12 @@ from typing import Any
 from headrace._src.base import runtime_metrics
 from headrace._src.base.errors import DataLossError, InvalidArgumentError, invalid, unimplemented
 from headrace._src.core.handlers import handled_by
-from headrace._src.fs import files
+from headrace._src.saved.remote import GRAPH_FILES, graph_file_in, undisturbed
 from headrace._src.saved.reviving.graphs import LoadedGraph
 from headrace._src.saved.reviving.objects import ObjectReviver
 from headrace._src.saved.reviving.owner import Owner
 from headrace._src.saved.reviving.revived import LoadedObject, Signatures
 from headrace._src.saved.stored import StoredModel
-
-_FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 
 
 class LoadOptions:
@@ -47,14 +45,9 @@ class _WrongTags(ValueError, RuntimeError):
     """TensorFlow raises the first for a model from TF2, and the second for one from TF1."""
 
 
-def _graph_file(export_dir: Any) -> str | None:
-    paths = (os.path.join(os.fsdecode(export_dir), name) for name in _FILE_NAMES)
-    return next(filter(files.exists, paths), None)
-
-
 def contains_saved_model(export_dir: Any) -> bool:
     """Whether the folder has the file of a SavedModel. The file is not read."""
-    return _graph_file(export_dir) is not None
+    return graph_file_in(os.fsdecode(export_dir)) is not None
 
 
 @runtime_metrics.counted_as_load
@@ -75,15 +68,20 @@ def load(
     options = options or LoadOptions()
     if options.experimental_load_function_aliases:
         raise unimplemented("experimental_load_function_aliases must be False")
-    if (path := _graph_file(export_dir)) is None:
-        raise OSError(f"there is no {' or '.join(_FILE_NAMES)} in {os.fsdecode(export_dir)}")
+    folder = os.fsdecode(export_dir)
+    return undisturbed(folder, lambda: _revived(folder, tags, options, "files" in allowed))
+
+
+def _revived(folder: str, tags: Any, options: LoadOptions, may_use_files: bool) -> Any:
+    if (path := graph_file_in(folder)) is None:
+        raise OSError(f"there is no {' or '.join(GRAPH_FILES)} in {folder}")
     try:
         stored = _Stored(path, tags)
     except DataLossError as error:
         raise OSError(error.message) from None
     if stored.kind != "SavedModel":
         raise OSError(f"{path} holds a {stored.kind}, not a SavedModel; read it with headrace.load")
-    owner = Owner(stored, "files" in allowed)
+    owner = Owner(stored, may_use_files)
     reads_checkpoint = not options.experimental_skip_checkpoint
     with handled_by(None):  # The model is made at once, even while a function is traced.
         if stored.meta.object_graph_def.nodes:

@@ -1,6 +1,5 @@
 """What all the functions of one loaded model share: its resources, and its rights to files."""
 
-import os
 import threading
 from pathlib import PurePath
 from typing import Any
@@ -12,6 +11,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.core.variable import ANONYMOUS, VariableState
+from headrace._src.fs import paths
 from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.ir import Function, Node
 from headrace._src.passes.structure import structured
@@ -44,8 +44,8 @@ class Owner:
 
     def asset(self, path: str) -> Any:
         """The asset at this path, taken from the folder `assets`. Saving would copy the file."""
-        path = os.path.normpath(os.path.join(self.stored.folder, "assets", path))
-        if not PurePath(path).is_relative_to(self.stored.folder):
+        path = paths.absolute(paths.join(self.stored.folder, "assets", path))
+        if not (paths.is_local(path) and PurePath(path).is_relative_to(self.stored.folder)):
             self.resources.files.readable(path)
         return Asset(path)
 

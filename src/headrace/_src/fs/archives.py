@@ -1,0 +1,223 @@
+"""Fetches and unpacks zip and tar archives. Only plain files and folders are ever created."""
+
+import contextlib
+import hashlib
+import lzma
+import os
+import posixpath
+import shutil
+import stat as modes
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+from typing import IO, Any
+
+from headrace._src.base import errors, limits, settings
+from headrace._src.base.progress import progress
+from headrace._src.fs import durable, files, managing, paths
+from headrace._src.fs.failures import naming
+
+_CHUNK_BYTES = 1 << 20
+_LARGEST_TAR_HEADER = 1 << 20
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
+
+
+def cached(source: str, root: str | None = None) -> str:
+    """A local folder that holds the archive's contents, named by a hash of its bytes."""
+    root = os.path.abspath(root or settings.cache_folder() / "archives")
+    with contextlib.suppress(OSError):
+        os.makedirs(root, exist_ok=True)
+    if not os.access(root, os.W_OK):
+        import atexit
+
+        atexit.register(shutil.rmtree, root := tempfile.mkdtemp(prefix="headrace-"), True)
+    with durable.staging(root) as stage:
+        path = _fetched(source, stage)
+        with naming(source, OSError), open(path, "rb") as file:
+            folder = os.path.join(root, hashlib.file_digest(file, "sha256").hexdigest()[:32])
+        if not _is_filled(folder):
+            _install(source, path, stage, folder)
+    return folder
+
+
+def unpack_once(source: str, folder: str) -> None:
+    """Unless the local folder has files, fill it in one step. Those who ask at once take turns."""
+    if not _is_filled(folder):
+        with durable.staging(os.path.dirname(folder)) as stage:
+            if not _is_filled(folder):
+                _install(source, _fetched(source, stage), stage, folder)
+
+
+def _is_filled(folder: str) -> bool:
+    return files.is_directory(folder) and bool(files.list_directory(folder))
+
+
+def _install(source: str, path: str, stage: str, folder: str) -> None:
+    _Unpacker(source, unpacked := os.path.join(stage, "unpacked")).unpack(path)
+    try:
+        durable.put(unpacked, folder)
+    except errors.FailedPreconditionError:
+        if not _is_filled(folder):  # Where there are no locks, another may have come first.
+            raise
+
+
+def _fetched(source: str, stage: str) -> str:
+    """The archive as a local file."""
+    if paths.is_local(source):
+        return paths.local_path(source)
+    with contextlib.ExitStack() as stack:
+        if paths.is_web(source):
+            from headrace._src.fs import web
+
+            response = stack.enter_context(web.opened(source))
+            total, chunks = response.length, web.body(source, response)
+        else:
+            total, chunks = files.size(source), managing.chunks_of(source)
+        _check_size(source, total or 0)
+        advance = stack.enter_context(progress(source, total, "B"))
+
+        def counted() -> Iterator[bytes]:
+            done = 0
+            for chunk in chunks:
+                _check_size(source, done := done + len(chunk))
+                advance(len(chunk))
+                yield chunk
+
+        files.write_chunks(path := os.path.join(stage, "archive"), counted())
+    return path
+
+
+def _check_size(source: str, size: int) -> None:
+    if size > limits.ARCHIVE_BYTES:
+        raise errors.exhausted(
+            f"{source} holds more than {limits.ARCHIVE_BYTES:,} bytes, the limit for an archive"
+        )
+
+
+class _Header(tarfile.TarInfo):
+    """By itself, tarfile takes a damaged header for the end, and reads a long one whole."""
+
+    @classmethod
+    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Any:
+        return cls._checked(buf, super().frombuf, encoding, errors)
+
+    @classmethod
+    def _frombuf(cls, buf: Any, *arguments: Any, **keywords: Any) -> Any:
+        return cls._checked(buf, super()._frombuf, *arguments, **keywords)  # type: ignore[misc]
+
+    @staticmethod
+    def _checked(block: bytes, parse: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            header = parse(block, *arguments, **keywords)
+        except tarfile.HeaderError as error:
+            if block == bytes(tarfile.BLOCKSIZE):
+                raise
+            raise tarfile.ReadError(str(error)) from None
+        if header.size < 0 or (header.type in b"xXgLK" and header.size > _LARGEST_TAR_HEADER):
+            raise tarfile.ReadError(f"a header claims {header.size:,} bytes")
+        return header
+
+
+class _Unpacker:
+    def __init__(self, source: str, folder: str) -> None:
+        self._source, self._folder = source, folder
+        self._bytes = self._members = 0
+        self._links: list[tuple[str, str]] = []
+
+    def unpack(self, path: str) -> None:
+        files.make_directories(self._folder)
+        with naming(self._source, OSError), open(path, "rb") as file:
+            start = file.read(64)
+            file.seek(0)
+            try:
+                (self._unzip if start.startswith(b"PK") else self._untar)(file)
+            except (*_DAMAGE, OSError) as error:
+                if isinstance(error, OSError) and error.errno:  # Decompressors set no number.
+                    raise
+                cause = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
+                if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
+                    cause = "it is an HTML page"
+                raise errors.data_loss(
+                    f"{self._source} is damaged, cut short or no archive: {cause}"
+                ) from None
+            self._copy_links()
+
+    def _count(self, size: int) -> None:
+        self._bytes, self._members = self._bytes + size, self._members + 1
+        _check_size(self._source, self._bytes)
+        if self._members > limits.ARCHIVE_MEMBERS:
+            raise errors.exhausted(
+                f"{self._source} has more than {limits.ARCHIVE_MEMBERS:,} members, "
+                "the limit for an archive"
+            )
+
+    def _place(self, name: str) -> str:
+        parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
+        has_drive = os.name == "nt" and ":" in name
+        if parts and (".." in parts or PureWindowsPath(name).root or has_drive):
+            raise errors.invalid(f"{self._source} has a member outside its folder: {name!r}")
+        return os.path.join(self._folder, *parts)
+
+    def _write(self, name: str, content: IO[bytes] | None) -> None:
+        """With no content, the member is a folder."""
+        path = self._place(name)
+        try:
+            os.makedirs(path if content is None else os.path.dirname(path), exist_ok=True)
+            if content is not None:
+                with content, open(path, "wb") as file:
+                    shutil.copyfileobj(content, file, _CHUNK_BYTES)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
+            raise errors.data_loss(f"{self._source} has {name!r} as a file and a folder") from None
+
+    def _unzip(self, file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.infolist():  # zipfile gives no more than a member claims.
+                self._count(member.file_size)
+                if member.flag_bits & 1:
+                    raise errors.unimplemented(f"{self._source} needs a password; unpack it first")
+            for member in archive.infolist():
+                name = member.filename
+                try:
+                    content = None if name.endswith(("/", "\\")) else archive.open(member)
+                except NotImplementedError as error:
+                    raise errors.unimplemented(f"{self._source}: {error}") from None
+                if content is not None and modes.S_ISLNK(member.external_attr >> 16):
+                    with content:
+                        self._add_link(name, os.fsdecode(content.read(4096)))
+                else:
+                    self._write(name, content)
+
+    def _untar(self, file: IO[bytes]) -> None:
+        with tarfile.open(fileobj=file, tarinfo=_Header) as archive:
+            for member in archive:
+                self._count(member.size)
+                if member.issym():
+                    self._add_link(member.name, member.linkname)
+                elif member.islnk():
+                    self._links.append((member.name, member.linkname))
+                elif member.isdir() or member.isfile():
+                    self._write(member.name, archive.extractfile(member))
+                else:
+                    raise errors.invalid(f"{self._source} has a special file: {member.name!r}")
+            # The checksum of compressed data comes after all of it.
+            while rest := archive.fileobj.read(_CHUNK_BYTES):
+                self._count(len(rest))
+
+    def _add_link(self, name: str, target: str) -> None:
+        self._links.append((name, posixpath.join(posixpath.dirname(name), target)))
+
+    def _copy_links(self) -> None:
+        """A link becomes a copy of the member that it names."""
+        for name, target in self._links:
+            target = posixpath.normpath(target)
+            is_inside = target.partition("/")[0] not in ("", "..")
+            if not (is_inside and os.path.isfile(path := self._place(target))):
+                raise errors.invalid(
+                    f"{self._source} has a link, {name!r}, that leads to none of its own files"
+                )
+            self._count(os.path.getsize(path))
+            if path != self._place(name):
+                self._write(name, open(path, "rb"))  # noqa: SIM115
