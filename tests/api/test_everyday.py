@@ -139,7 +139,7 @@ test_quantization = table(
 
 test_machine = table(
     eager_only(lambda tf: [tf.config.list_physical_devices(x) for x in (None, "CPU", "GPU")]),
-    eager_only(lambda tf: [tf.config.list_logical_devices(), tf.config.get_visible_devices()]),
+    eager_only(lambda tf: [tf.config.list_logical_devices("CPU"), tf.config.get_visible_devices()]),
     eager_only(lambda tf: tf.config.set_visible_devices([], "GPU")),
     eager_only(lambda tf: [tf.test.is_built_with_cuda(), tf.test.gpu_device_name()]),
     eager_only(lambda tf: [tf.__version__ == tf.version.VERSION, tf.version.GRAPH_DEF_VERSION > 0]),

@@ -49,6 +49,8 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """The devices of this type, or of any, on which ops can run. In a cluster, names are full."""
     names = device_registry.names(device_type)
+    if device_type is None:
+        names += [name for kind in device_registry.VIRTUAL for name in device_registry.names(kind)]
     if all(task_of(name) == local_task.name for name in names):
         names = [name.removeprefix(local_task.name) for name in names]
     return [LogicalDevice(name, name.split(":")[-2]) for name in names]

@@ -13,6 +13,7 @@ from headrace._src.base.errors import invalid
 from headrace._src.base.progress import progress
 from headrace._src.cli import terminal
 from headrace._src.cli.opening import dense_spec, open_model, read_feeds
+from headrace._src.cli.placing import caller
 from headrace._src.core.spec import Spec
 from headrace._src.model.model import Model
 
@@ -50,9 +51,9 @@ def execute(options: Namespace) -> None:
     start = time.perf_counter()
     model = open_model(options)
     loading = time.perf_counter() - start
-    feeds = feeds_to_time(options, model)
-    first, *warm_up = (timed(lambda: model(feeds)) for _ in range(1 + _WARM_UP_CALLS))
-    times = steady_times(lambda: model(feeds), options.seconds)
+    call = caller(options, model, feeds_to_time(options, model))
+    first, *warm_up = (timed(call) for _ in range(1 + _WARM_UP_CALLS))
+    times = steady_times(call, options.seconds)
     low, median, high = map(duration, np.percentile(times, [10, 50, 90]))
     split = f"loading {duration(loading)}, first call {duration(first)}"
     spread = f"median of {len(times):,} calls; 80% took from {low} to {high}"

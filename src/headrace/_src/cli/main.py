@@ -65,6 +65,10 @@ def _add_call_flags(parser: argparse.ArgumentParser) -> None:
     add("--timeout", metavar="SECONDS", type=_seconds, help="stop a call that takes longer")
 
 
+def _add_device_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", metavar="NAME", help="XLA_CPU:0 or GPU:0, to run through XLA")
+
+
 def _parser() -> argparse.ArgumentParser:
     # An abbreviation that works today would be a promise too.
     parser = _Parser("headrace", description="Runs TensorFlow models.", allow_abbrev=False)
@@ -85,11 +89,13 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "running", "run a model once")
     _add_call_flags(run)
     run.add_argument("--output", metavar="FILE", help="an .npz or .json file, or - to print JSON")
+    _add_device_flag(run)
     _add_model_flags(run)
 
     bench = command("bench", "benching", "time a model's first result, and then its steady calls")
     _add_call_flags(bench)
     bench.add_argument("--seconds", type=_seconds, default=2.0, help="of steady calls (default 2)")
+    _add_device_flag(bench)
     _add_model_flags(bench)
 
     profile = command("profile", "profiling", "show where the time of a call goes")
@@ -100,12 +106,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--all", action="store_true", help="list every step, not only the slowest 30")
     _add_model_flags(profile)
 
-    convert = command("convert", "converting", "write a model as a frozen graph or a SavedModel")
+    convert = command("convert", "converting", "write a frozen graph, a SavedModel or StableHLO")
     add = convert.add_argument
     add("source", metavar="SOURCE", help="anything that run takes")
-    add("target", metavar="TARGET", help="a .pb or .pbtxt file; any other name is a SavedModel")
+    add("target", metavar="TARGET", help="a .pb, .pbtxt or .mlir file, or else a SavedModel")
     add("--inputs", metavar="NAME,...", help="the tensors to start from")
     add("--outputs", metavar="NAME,...", help="the tensors to end at")
+    add("--shape", metavar="NAME=SIZE,...", action="append", default=[], help="for .mlir")
+    add("--input", metavar="NAME=VALUE", action="append", default=[], help="the same, by example")
+    convert.set_defaults(pixels=None)
     _add_source_flags(convert)
 
     capi = command("capi", "installing", "build a libtensorflow for C, C++, Rust and Go programs")

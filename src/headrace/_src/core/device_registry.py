@@ -16,8 +16,8 @@ from headrace._src.core.tensor import local_task
 
 # For each other type of device in this process, a module that is imported at its first mention. It
 # has `count_devices(device_type)`, which starts nothing, and `start_device(device_type, index)`.
-PROVIDERS: dict[str, str] = {}
-_UNLISTED = ("XLA_CPU",)  # As in TensorFlow, a list has these only if it is asked for their type.
+PROVIDERS = dict.fromkeys(("XLA_CPU", "GPU"), "headrace._src.devices.xla")
+VIRTUAL = ("XLA_CPU",)  # No hardware of their own, so a list of that has them only if asked.
 
 
 class _State:
@@ -69,9 +69,9 @@ def count_of(device_type: str) -> int:
 
 
 def local_types(device_type: str | None = None) -> list[str]:
-    """The types that a list of this type, or of any, shows."""
+    """The types that a list of the hardware of this type, or of any, shows."""
     kinds = ["CPU", *PROVIDERS]
-    return [x for x in kinds if x == device_type or (device_type is None and x not in _UNLISTED)]
+    return [x for x in kinds if x == device_type or (device_type is None and x not in VIRTUAL)]
 
 
 def names(device_type: str | None = None) -> list[str]:

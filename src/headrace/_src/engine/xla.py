@@ -109,7 +109,7 @@ class XlaProgram:
                     if isinstance(variable, VariableState):
                         locks.enter_context(variable.lock)
                 if all(_is_as_seen(found[key], *facts) for key, facts in plan.seen.items()):
-                    results = self._run(plan, found, arguments, context)
+                    results = self._run(plan, found, arguments)
                     break
             self._plans = {
                 key: each for key, each in self._plans.copy().items() if each is not plan
@@ -157,7 +157,7 @@ class XlaProgram:
         )
 
     def _run(
-        self, plan: _Plan, found: dict[Any, Any], arguments: Sequence[Any], context: Context
+        self, plan: _Plan, found: dict[Any, Any], arguments: Sequence[Any]
     ) -> list[Any] | None:
         """The results, or None if a check failed."""
         values = [self._buffer(source, found, arguments) for source in plan.inputs]
@@ -169,9 +169,6 @@ class XlaProgram:
         if plan.failed is not None and on_host(at(plan.failed)):
             return None
         results = list(map(at, plan.results))
-        if context.deadline is not None:  # XLA cannot be stopped, but a late call is refused.
-            results = list(map(on_host, results))
-            context.remaining()
         for key, place in plan.written.items():
             value, target = at(place), found[key]
             if isinstance(target, Stream):
