@@ -8,6 +8,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core import eager
 from headrace._src.core.context import Context
 from headrace._src.core.devices import Device, DeviceTensor
+from headrace._src.core.meetings import here
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor
 
@@ -58,9 +59,15 @@ class _Cpu(_Host):
         return tensor._payload._static_value
 
     def execute(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> Sequence[Tensor]:
-        has_state = op.takes_context and not op.takes_functions
-        results = self._started(self._with_state if has_state else eager.run, op, inputs, attrs)
+        results = self._started(self._as_self if op.takes_context else eager.run, op, inputs, attrs)
         return [DeviceTensor(self, result, result._dtype) for result in results]
+
+    def _as_self(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
+        outer, here.device = here.device, self.name
+        try:
+            return (eager.run if op.takes_functions else self._with_state)(op, inputs, attrs)
+        finally:
+            here.device = outer
 
     def _with_state(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
         context = Context(self._resources, node=f"{op.name}{dict(attrs)}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from headrace._src.base.dtypes import DType
+from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 
@@ -33,9 +34,16 @@ def _part(describe: Callable[[Tensor], str], tensor: Tensor, work: str) -> str:
         return f"<error {work}>"
 
 
-def _value(tensor: Tensor) -> str:
+def summary_of(tensor: Tensor) -> str:
+    """The value, with long axes cut short; or what its device shows in place of that."""
+    if isinstance(tensor, DeviceTensor) and (text := tensor._home.summary(tensor)) is not None:
+        return text
     summary = raw.StringFormat.kernel([tensor._array], T=(tensor.dtype,))
-    text = summary.decode(errors="backslashreplace")
+    return summary.decode(errors="backslashreplace")
+
+
+def _value(tensor: Tensor) -> str:
+    text = summary_of(tensor)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]} [...]"
 
 

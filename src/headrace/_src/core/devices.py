@@ -24,6 +24,7 @@ class Device:
     # and a function that has such ops is cut in pieces.
     takes_host_handles = False
     is_queued = False  # Whether it defers ops itself under an asynchronous executor.
+    is_remote = False  # Whether it is in another process.
     is_host_memory = False  # Whether it is one of this process's CPU devices.
 
     def __init__(self, name: str) -> None:
@@ -68,6 +69,10 @@ class Device:
     def reaches(self, home: "Device") -> bool:
         """Whether ops here can use a resource on that device."""
         return home is self or (self.takes_host_handles and home.is_host_memory)
+
+    def members(self, tensor: Any) -> Sequence[Tensor]:
+        """The handles that one here stands for."""
+        return [tensor]
 
     def member_for(self, tensor: Tensor, device: "Device") -> Tensor:
         """What an op on `device` gets for a resource that is here."""

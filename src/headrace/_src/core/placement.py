@@ -134,6 +134,8 @@ def execute_on(
         if (outputs := calls.spread(device, op, inputs, attrs)) is not None:
             return outputs
     if not op.takes_functions and dtypes.resource in [x._dtype for x in inputs]:
+        if op.name == "IdentityN":  # Each handle stays where it is.
+            return [alias(x if x._dtype is dtypes.resource else copied(x, device)) for x in inputs]
         inputs = [home_of(x).member_for(x, device) for x in inputs]
         homes = [home_of(x) for x in inputs if x._dtype is dtypes.resource]
         if not homes[0].is_custom and not (device.reaches(homes[0]) and is_requested):
@@ -193,6 +195,13 @@ def copied(tensor: Tensor, device: Device) -> Tensor:
         if isinstance(tensor, DeviceTensor) and home.is_custom:
             tensor = Tensor(home.copy_out(tensor, device.name), tensor._dtype)
         return device.copy_in(tensor)
+
+
+def alias(tensor: Tensor) -> Tensor:
+    """The same value in the same place, as a tensor that no tape knows yet."""
+    if isinstance(tensor, DeviceTensor):
+        return DeviceTensor(tensor._home, tensor._payload, tensor._dtype, tensor._shape)
+    return Tensor(tensor._array, tensor._dtype)
 
 
 def copy_to(tensor: Tensor, name: str) -> Tensor:

@@ -1,14 +1,175 @@
 """Calls of functions and models where there are several devices."""
 
-from collections.abc import Sequence
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._src.base import dtypes
+from headrace._src.base.errors import InvalidArgumentError, invalid
+from headrace._src.core import cancellation, device_registry, eager, placement
+from headrace._src.core.cpus import home_of
 from headrace._src.core.devices import Device
+from headrace._src.core.executors import Executor
+from headrace._src.core.meetings import here
+from headrace._src.core.spec import Spec, describe
 from headrace._src.core.tensor import Tensor
+from headrace._src.devices.crews import Crew
+from headrace._src.devices.packing import homes_of
+from headrace._src.devices.partitions import Partition, Piece, as_function, model_in, partition
+from headrace._src.devices.placing import Placer
+from headrace._src.engine import user_passes
+from headrace._src.graph.ir import Function, Value
+from headrace._src.opkit.branching import chosen_branch, truth
+
+_MOST_PARTITIONS = 64  # For one function, each for other devices.
+_PATIENCE = 0.02  # Seconds between two looks at whether a wait has been cancelled.
+
+# By function or model. None stands for a function that runs as it is.
+_known: "weakref.WeakKeyDictionary[Any, dict[Any, tuple[Partition | None, Any]]]"
+_known = weakref.WeakKeyDictionary()
+_lock = threading.RLock()
 
 
 def spread(
     device: Device, op: Any, inputs: Sequence[Tensor], attrs: Any
 ) -> Sequence[Tensor] | None:
-    """The op's outputs, or None if it is to run as any other does."""
-    return None
+    """The outputs of an op that holds functions or a model, or None if it runs as others do."""
+    if op.takes_functions:
+        is_near = all(device.reaches(home_of(x)) for x in inputs if x._dtype is dtypes.resource)
+        if is_near and not attrs.is_placed and not device.is_remote:
+            return None
+        if op.name.endswith("PartitionedCall"):
+            return _call(attrs["f"], device, inputs)
+        owner = variant = None
+    else:
+        if device.is_host_memory or (call := model_in(attrs)) is None:
+            return None
+        owner, variant = call.key, call.variant
+
+    def function() -> Function:
+        return as_function(op, attrs, [Spec(tensor._dtype, None) for tensor in inputs])
+
+    # A single op is no graph for passes, and a model has had them.
+    found = _partition(owner, function, device, inputs, False, variant)
+    return None if found is None else _run(found, inputs)
+
+
+def _call(
+    function: Function, device: Device, inputs: Sequence[Tensor], takes_passes: bool = True
+) -> Sequence[Tensor] | None:
+    found = _partition(function, lambda: function, device, inputs, takes_passes)
+    if found is None:
+        return None
+    for parameter, tensor in zip(function.parameters, inputs, strict=True):
+        shape = getattr(tensor, "_shape", None) if type(tensor) is not Tensor else tensor._dims
+        if shape is not None and None not in shape and not parameter.admits(shape):
+            wanted = f"a tensor of shape {describe(parameter.shape)}"
+            raise invalid(f"{function.name} needs {wanted}, got {describe(shape)}")
+    return _run(found, inputs)
+
+
+def _partition(
+    owner: Any,
+    function_for: Callable[[], Function],
+    device: Device,
+    inputs: Sequence[Tensor],
+    takes_passes: bool,
+    variant: Any = None,
+) -> Partition | None:
+    homes = tuple([homes_of(x) if x._dtype is dtypes.resource else None for x in inputs])
+    key = device, variant, homes, tuple([tensor._dtype for tensor in inputs])
+    with _lock:
+        known = {} if owner is None else _known.setdefault(owner, {})
+        if key in known and _still_holds(known[key][1]):
+            return known[key][0]
+        if len(known) >= _MOST_PARTITIONS:
+            known.clear()
+        function = function_for()
+        placer = Placer(device, {}, function)
+        is_near = all(x is None or (isinstance(x, Device) and device.reaches(x)) for x in homes)
+        if is_near and takes_passes and not user_passes.are_due() and placer.is_local(function):
+            known[key] = None, placer.resolved
+        else:
+            found = partition(function, device, homes, takes_passes)
+            known[key] = found, found.resolved
+        return known[key][0]
+
+
+def _still_holds(resolved: dict[str, Device]) -> bool:
+    try:
+        return all(device_registry.resolve(name) is each for name, each in resolved.items())
+    except InvalidArgumentError:
+        return False
+
+
+def _run(found: Partition, inputs: Sequence[Tensor]) -> list[Tensor]:
+    values = dict(zip(found.parameters, inputs, strict=True))
+    lanes: dict[Any, list[int]] = {}
+    for index, piece in enumerate(found.pieces):
+        lanes.setdefault(None if piece.is_driven else piece.device, []).append(index)
+    if len(lanes) == 1 and None not in lanes and found.pieces[0].device.is_remote:
+        for piece in found.pieces:  # Under an asynchronous executor, this does not wait.
+            _run_piece(piece, values)
+        return [values[value] for value in found.results]
+    if (queue := eager.thread.queue) is not None:
+        queue.wait()
+    ended = [threading.Event() for _ in found.pieces]
+
+    def run_lane(indices: list[int]) -> None:
+        for index in indices:
+            for earlier in found.pieces[index].after:
+                while not ended[earlier].wait(_PATIENCE):
+                    cancellation.check()
+            _run_piece(found.pieces[index], values)
+            ended[index].set()
+
+    tasks = [functools.partial(run_lane, indices) for indices in lanes.values()]
+    if len(tasks) == 1:
+        with Executor():
+            tasks[0]()
+    else:
+        Crew(tasks).join()
+    return [values[value] for value in found.results]
+
+
+def _run_piece(piece: Piece, values: dict[Value, Tensor]) -> None:
+    cancellation.check()
+    device = piece.device
+    inputs = [values[x] if x in values else _constant(x) for x in piece.inputs]
+    outer, here.device = here.device, device.name
+    try:
+        if piece.is_driven:
+            outputs = _driven(piece, inputs)
+        else:
+            inputs = [home_of(tensor).member_for(tensor, device) for tensor in inputs]
+            run = placement.execute_on if device.is_custom else placement.execute_there
+            with user_passes.withheld():
+                outputs = run(device, piece.op, inputs, piece.attrs)
+    finally:
+        here.device = outer
+    values.update(zip(piece.outputs, outputs, strict=True))
+
+
+def _constant(value: Value) -> Tensor:
+    array = value.attrs["weight"].get() if value.constant is None else value.constant
+    return Tensor(array, value.dtype)
+
+
+def _driven(piece: Piece, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """A branch or a loop whose functions span devices."""
+    attrs = piece.attrs
+
+    def call(function: Function, arguments: Sequence[Tensor]) -> Any:
+        return _call(function, piece.device, arguments, takes_passes=False)
+
+    if "body" in attrs:
+        while truth(call(attrs["cond"], inputs)[0]._array):
+            pairs = zip(inputs, call(attrs["body"], inputs), strict=True)
+            inputs = [old if old._dtype is dtypes.resource else new for old, new in pairs]
+        return list(map(placement.alias, inputs))
+    selector = inputs[0]._array
+    if "branches" in attrs:
+        return call(attrs["branches"][chosen_branch(selector, len(attrs["branches"]))], inputs[1:])
+    return call(attrs["then_branch" if truth(selector) else "else_branch"], inputs[1:])

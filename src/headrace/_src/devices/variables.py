@@ -1,9 +1,10 @@
 """Variables that a device other than the host keeps."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headrace._src.base.errors import invalid
 from headrace._src.core import placement
 from headrace._src.core.cpus import HOST_DEVICE, home_of
 from headrace._src.core.devices import Device, DeviceTensor
@@ -49,8 +50,12 @@ class PlacedVariable(Variable):
         return _DevicePart(part._home, part._payload, part._dtype, part._shape)
 
     def _read_there(self) -> Tensor:
-        with placement.asking_for(home_of(self._handle)):
+        with placement.asking_for(self._nearest()):
             return self.read_value()
+
+    def _nearest(self) -> Device:
+        """The device, or for packed handles the first."""
+        return home_of(home_of(self._handle).members(self._handle)[0])
 
     def _checkpoint_tensors(self) -> Mapping[str, Tensor]:
         if current_trace():
@@ -61,8 +66,9 @@ class PlacedVariable(Variable):
         if current_trace():
             super()._restore_tensors(tensors)
             return
-        with placement.asking_for(home_of(self._handle)):
-            self.assign(_as_constant(tensors[VARIABLE_VALUE]))
+        for member in home_of(self._handle).members(self._handle):
+            with placement.asking_for(home_of(member)):
+                self.assign(_as_constant(tensors[VARIABLE_VALUE]))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A copy is on the host."""
@@ -119,3 +125,16 @@ def adopt(variable: Variable, handle: Tensor) -> None:
     variable._state.name = variable.name.removesuffix(":0")
     if not isinstance(variable, PlacedVariable):
         variable.__class__ = _placed_class(type(variable))
+
+
+def packed(device: Device, values: Sequence[Any]) -> Any:
+    """What the device packs handles into. For variables, a variable like the first."""
+    handle = device.pack([getattr(each, "handle", each) for each in values])
+    if not all(isinstance(each, Variable) for each in values):
+        return handle
+    if len({(each.dtype, each._dims) for each in values}) > 1:
+        raise invalid("variables that are packed must have one dtype and one shape")
+    twin = object.__new__(_placed_class(Variable))
+    vars(twin).update(vars(values[0]))
+    adopt(twin, handle)
+    return twin

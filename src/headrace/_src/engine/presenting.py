@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.errors import invalid
+from headrace._src.core import device_names
 from headrace._src.core.context import OWNER_ATTR
 from headrace._src.core.gradient_rule import GRADIENT_ATTR
 from headrace._src.core.op import Op
@@ -36,14 +37,14 @@ class Presentation:
 
     def graph_def(self) -> Any:
         shown = self._presented(self._function)
-        return exporter.graph_def(shown, self._feeds, self._fetches)
+        return exporter.graph_def(shown, self._feeds, self._fetches, writes_devices=True)
 
     def _presented(self, function: Function) -> Function:
         if function not in self._shown:
             copy = cut_out(function.name, function.parameters, function.nodes, function.results)
             if not has_dead_values(function):
                 copy.nodes = []
-                copy.results = _inlined(function, copy.parameters, copy.nodes)
+                copy.results = inlined(function, copy.parameters, copy.nodes)
             for node in copy.nodes:
                 self._present(node)
             self._shown[function] = copy
@@ -81,6 +82,9 @@ class Presentation:
         if wanted != found:
             names = [[each.name for each in kinds] for kinds in (wanted, found)]
             raise invalid("the fetches must keep their dtypes {}, got {}".format(*names))
+        devices = {node.name: node.device for node in graph_def.node}
+        for node in function.nodes:
+            node.device = devices.get(node.name, "")
         for node in list(function.walk()):
             if (original := self._hidden.get(_key_of(node))) is not None:
                 node.op, node.attrs = original
@@ -106,15 +110,18 @@ def _stand_in(name: str, node: Node) -> Function:
     return Function(name, [Value(Spec(x.dtype, None)) for x in node.inputs], nodes, results)
 
 
-def _inlined(function: Function, arguments: Sequence[Value], nodes: list[Node]) -> list[Value]:
+def inlined(
+    function: Function, arguments: Sequence[Value], nodes: list[Node], device: str = ""
+) -> list[Value]:
     """Add copies of the function's nodes, and of those it calls, to `nodes`."""
     known = dict(zip(function.parameters, arguments, strict=True))
     for node in function.nodes:
         inputs = [known[value] for value in node.inputs]
+        asked = device_names.merged(device, node.device)
         if node.op.name.endswith("PartitionedCall") and not has_dead_values(node.attrs["f"]):
-            outputs = _inlined(node.attrs["f"], inputs, nodes)
+            outputs = inlined(node.attrs["f"], inputs, nodes, asked)
         else:
             nodes.append(Node(node.op, inputs, node.attrs, node.name))
-            outputs = nodes[-1].outputs
+            outputs, nodes[-1].device = nodes[-1].outputs, asked
         known.update(zip(node.outputs, outputs, strict=True))
     return [known[value] for value in function.results]

@@ -1,13 +1,14 @@
 """The passes that users register. Each sees a GraphDef, and never the IR."""
 
+import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.base.errors import OpError, invalid, locate
 from headrace._src.base.registration import Registration
 from headrace._src.core.handlers import handled_by
-from headrace._src.core.tensor import HOST
+from headrace._src.core.tensor import local_task
 from headrace._src.graph.ir import Function
 
 STAGES = ("pre_placement", "post_placement", "post_rewrite", "post_partitioning")
@@ -47,19 +48,35 @@ def register_pass(
     return Registration(lambda: _passes.pop(key))
 
 
-def after_passes(function: Function) -> Function:
+def are_due() -> bool:
+    return bool(_passes) and not _thread.is_in_pass
+
+
+@contextlib.contextmanager
+def withheld() -> Iterator[None]:
+    """No passes for the graphs that this thread prepares meanwhile."""
+    outer, _thread.is_in_pass = _thread.is_in_pass, True
+    try:
+        yield
+    finally:
+        _thread.is_in_pass = outer
+
+
+def after_passes(function: Function, stages: Sequence[str] = STAGES) -> Function:
     """What the passes make of the function. If they change nothing, that is the same object."""
-    if not _passes or _thread.is_in_pass:
+    if not are_due():
         return function
     from headrace._src.engine.presenting import Presentation
 
     shown = Presentation(function)
     graph, is_placed = shown.graph_def(), False
     for each in sorted(_passes.copy().values(), key=lambda each: (each.stage, each.phase)):
+        if STAGES[each.stage] not in stages:
+            continue
         if each.stage and not is_placed:
             is_placed = True
             for node in graph.node:
-                node.device = HOST
+                node.device = node.device or local_task.cpu
         before = graph.SerializeToString(deterministic=True)
         try:
             graph = _run(each, graph)
@@ -74,12 +91,8 @@ def after_passes(function: Function) -> Function:
 
 
 def _run(each: _Pass, graph: Any) -> Any:
-    _thread.is_in_pass = True
-    try:
-        with handled_by(None):
-            result = each.function(graph)
-    finally:
-        _thread.is_in_pass = False
+    with withheld(), handled_by(None):
+        result = each.function(graph)
     if result is None or result is graph:
         return graph
     if getattr(getattr(result, "DESCRIPTOR", None), "full_name", None) != "tensorflow.GraphDef":

@@ -10,6 +10,7 @@ from headrace._src.core.op import Op
 from headrace._src.core.spec import Shape
 from headrace._src.formats import messages
 from headrace._src.formats.tensors import from_array
+from headrace._src.graph.importer import COMPONENT_OPS
 from headrace._src.graph.ir import Function
 
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "bytes": "s"}
@@ -19,7 +20,7 @@ _INTERNAL_OPS = {
     "_Resource": "it holds a variable or a table of this process",
     "_Weight": "it belongs to an optimised plan",
     "_Compiled": "it belongs to an optimised plan",
-}
+} | dict.fromkeys(COMPONENT_OPS, "it runs only on a ParallelDevice")
 
 
 def from_shape(shape: Shape) -> Any:

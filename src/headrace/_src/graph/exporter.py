@@ -282,7 +282,10 @@ class BodyWriter:
 
 
 def graph_def(
-    function: Function, input_names: Sequence[str] = (), output_names: Sequence[str] = ()
+    function: Function,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+    writes_devices: bool = False,
 ) -> Any:
     """A graph with a Placeholder for each parameter, and an Identity for each result.
 
@@ -300,6 +303,10 @@ def graph_def(
     body.add_all(function)
     for name, value in zip(outputs, function.results, strict=True):
         body.result(value, name)
+    if writes_devices:
+        devices = {name: node.device for node, name in body.node_names.items() if node.device}
+        for written in graph.node:
+            written.device = devices.get(written.name, "")
     return graph
 
 

@@ -118,7 +118,8 @@ class Model:
             if self._is_trainable:
                 tensors = self._tuner_for(True).call(fed_tensors(flat), self._defaults)
             else:
-                tensors = call_as_op(self._feeder, flat, self._program.function, self._run)
+                owner = self._context.resources if self._timeout is None else None
+                tensors = call_as_op(self._feeder, flat, self._program.function, self._run, owner)
             if current_trace() is None:
                 runtime_metrics.model_called(time.perf_counter() - start)
         return {

@@ -1,0 +1,1 @@
+"""Workers in other processes. Ray starts them and carries their messages."""

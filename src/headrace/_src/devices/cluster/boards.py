@@ -1,0 +1,68 @@
+"""Meetings that a worker holds. Large arrays go by Ray's object store, not through that worker."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import ray
+
+from headrace._src.base.dtypes import Array
+from headrace._src.base.errors import OpError, UnavailableError
+from headrace._src.core.meetings import LOCAL_BOARD, here
+from headrace._src.core.tensor import local_task
+from headrace._src.devices.cluster import wire
+
+_INLINE = 1 << 16  # Bytes. Up to this, an array is cheaper to bring along than to store.
+
+
+class _Own:
+    token = ""  # That of the worker in this process, if there is one.
+
+
+own = _Own()
+
+
+def gone(task: str, reason: Any) -> OpError:
+    """The error for a task that cannot be reached."""
+    if isinstance(reason, ray.exceptions.RayActorError):
+        reason = "its process has died or cannot be reached"
+    error = UnavailableError(None, None, f"the task {task} is unavailable: {reason}")
+    error._located = True
+    return error
+
+
+class RemoteBoard:
+    def __init__(self, actor: Any, task: str, token: str) -> None:
+        self._actor, self._task, self._token = actor, task, token
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        if self._token == own.token:
+            return getattr(LOCAL_BOARD, method)(*arguments)
+        try:
+            result = ray.get(self._actor.meet.remote(method, arguments))
+        except ray.exceptions.RayError as error:
+            raise gone(self._task, error) from None
+        if isinstance(result, OpError):
+            raise result
+        return result
+
+    def arrive(self, key: Hashable, size: int, brought: Any) -> Any:
+        return self._call("arrive", key, size, brought)
+
+    def wait(self, ticket: int) -> Any:
+        return self._call("wait", ticket)
+
+    def leave(self, ticket: int, timeout: float | None) -> Any:
+        return self._call("leave", ticket, timeout)
+
+    def share(self, array: Array) -> Any:
+        if array.nbytes <= _INLINE or array.dtype.hasobject:
+            return wire.packed(array)
+        return ray.put(array), (here.device or local_task.cpu).rpartition("/")[0]
+
+    def fetch(self, shared: Any) -> Array:
+        if type(shared) is not tuple:
+            return wire.unpacked(shared)
+        try:
+            return ray.get(shared[0])
+        except ray.exceptions.RayError as error:
+            raise gone(shared[1], type(error).__name__) from None
