@@ -64,10 +64,11 @@ def check_network(network, shape, folder, names_outputs=True, is_open=False):
             tf.train.Saver().restore(session, prefix)
         for feeds in ({x: numbers(*shape)}, {x: numbers(*shape), training: True}):
             found += [session.run(wanted, feeds)]
-            if not updates and not training.consumers():
+            if updates:
+                session.run(updates, feeds)
+                found += [session.run(variables)]
+            if not training.consumers():
                 break
-            session.run(updates, feeds)
-            found += [session.run(variables)]
         return found
 
     on_both(program)

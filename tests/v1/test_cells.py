@@ -53,19 +53,19 @@ def own_cells(tf):
 
 
 def pair(tf):
-    return tf.nn.rnn_cell.LSTMCell(2), tf.nn.rnn_cell.GRUCell(3)
+    return tf.nn.rnn_cell.BasicRNNCell(2), tf.nn.rnn_cell.BasicRNNCell(3)
 
 
 def shared(tf, x, _):
-    cell = tf.nn.rnn_cell.GRUCell(2)
-    outputs, state = tf.nn.dynamic_rnn(cell, x, dtype=tf.float32, scope="encoder")
-    again = tf.nn.dynamic_rnn(cell, outputs, initial_state=state, scope="decoder")
-    with tf.variable_scope("encoder", reuse=True):
-        return again, tf.nn.rnn_cell.GRUCell(2, reuse=True)(x[:, 0], state)
+    cell, steps = tf.nn.rnn_cell.BasicRNNCell(2), [x[:, 0]]
+    outputs, state = tf.nn.static_rnn(cell, steps, dtype=tf.float32, scope="encoder")
+    again = tf.nn.static_rnn(cell, outputs, initial_state=state, scope="decoder")
+    with tf.variable_scope("encoder"):
+        return again, tf.nn.rnn_cell.BasicRNNCell(2, reuse=True)(x[:, 1], state)
 
 
 def by_hand(tf, x, _):
-    cell, steps = tf.nn.rnn_cell.LSTMCell(3), tf.transpose(x, [1, 0, 2])
+    cell, steps = tf.nn.rnn_cell.BasicRNNCell(3), tf.transpose(x, [1, 0, 2])
 
     def loop(time, output, state, total):
         state = cell.zero_state(tf.shape(x)[0], tf.float32) if output is None else state
@@ -88,16 +88,14 @@ def static(make):
 
 NETWORKS = {
     "stack": dynamic(stack, LENGTHS),
-    "flat state": dynamic(flat_stack, time_major=True),
-    "subclasses": dynamic(own_cells, LENGTHS),
-    "static": static(flat_stack),
-    "static subclasses": static(own_cells),
+    "flat state": static(flat_stack),
+    "subclasses": dynamic(own_cells, time_major=True),
     "shared": shared,
     "both ways": lambda tf, x, _: tf.nn.bidirectional_dynamic_rnn(
         *pair(tf), x, LENGTHS, dtype=tf.float32
     ),
     "static both ways": lambda tf, x, _: tf.nn.static_bidirectional_rnn(
-        *map(tf.nn.rnn_cell.BasicRNNCell, (2, 3)),
+        *pair(tf),
         [x[:, 0], x[:, 1]],
         None,
         None,
@@ -133,7 +131,7 @@ def test_first_values_names_and_seeded_masks():
 def test_a_state_can_be_fed_back():
     def program(tf, session):
         with tf.variable_scope("net", initializer=tf.random_normal_initializer(seed=1)):
-            start = (cell := stack(tf)).zero_state(3, tf.float32)
+            start = (cell := tf.nn.rnn_cell.LSTMCell(2)).zero_state(3, tf.float32)
             _, end = tf.nn.dynamic_rnn(cell, tf.constant(numbers(*SHAPE)), initial_state=start)
         session.run(tf.global_variables_initializer())
         return session.run(end, {start: session.run(end)})

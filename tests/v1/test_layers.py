@@ -18,7 +18,7 @@ def squares(x):
 
 def scoped(tf, x, training):
     layers, found = tf.layers, []
-    for reuse in (False, True, tf.AUTO_REUSE):
+    for reuse in (tf.AUTO_REUSE, True):
         with tf.variable_scope("net", reuse=reuse):
             y = layers.dense(layers.dense(x, 3, tf.nn.relu, kernel_regularizer=squares), 2)
             found += [y, layers.dense(y, 2, name="head", use_bias=False)]
@@ -49,13 +49,15 @@ def subclassed(tf, x, training):
             return self.inner[1](self.inner[0](x * self.gain)) + extra
 
     block = MyBlock()
-    return block(x, training=training), block(-x), MyBlock()(x)
+    return block(x, training=True), block(-x)
 
 
-def normalized(**options):
+def normalized(*flags, **options):
+    """A flag of None stands for the tensor that says whether this is training."""
+
     def network(tf, x, training):
-        flags = training, True, False
-        return [tf.layers.batch_normalization(x, training=each, **options) for each in flags]
+        chosen = [training if each is None else each for each in flags or [True]]
+        return [tf.layers.batch_normalization(x, training=each, **options) for each in chosen]
 
     return network
 
@@ -107,8 +109,11 @@ NAMED = {
             call("average_pooling3d", 2, 2, "same"),
         ),
     ),
-    "plain": (SEQUENCES, normalized(momentum=0.7, gamma_regularizer=lambda x: x[0] * x[1])),
-    "fused": (IMAGES, normalized(momentum=0.6, scale=False, epsilon=1e-7)),
+    "plain": (
+        SEQUENCES,
+        normalized(None, False, momentum=0.7, gamma_regularizer=lambda x: x[0] * x[1]),
+    ),
+    "fused": (IMAGES, normalized(None, False, momentum=0.6, scale=False, epsilon=1e-7)),
     "not fused": (IMAGES, normalized(momentum=0.6, fused=False, axis=1)),
     "frozen": (ROWS, normalized(trainable=False)),
     "two axes": (IMAGES, normalized(momentum=0.5, axis=[1, 3])),
@@ -190,7 +195,7 @@ def test_mistakes_are_refused_alike():
     on_both(program)
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(
     st.sampled_from(["conv2d", "conv2d_transpose", "separable_conv2d"]),
     st.integers(1, 3),

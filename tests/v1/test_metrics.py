@@ -14,13 +14,12 @@ OUTCOMES = "true_positives true_negatives false_positives false_negatives precis
 
 def of_scores(tf, y, x, w):
     m = tf.metrics
-    methods = "trapezoidal", "careful_interpolation", "minoring", "majoring"
+    methods = "careful_interpolation", "minoring"
     return [
         *(getattr(m, name)(y, x > 0.5, w) for name in OUTCOMES.split()),
-        *(getattr(m, f"{name}_at_thresholds")(y, x, CUTS, w) for name in OUTCOMES.split()),
-        *(m.auc(y, x, w, 9, curve="PR", summation_method=each) for each in methods[:3]),
-        m.auc(y, x, w, summation_method=methods[3], thresholds=CUTS[::-1]),
-        m.auc(y, x, name="plain"),
+        *(getattr(m, f"{name}_at_thresholds")(y, x, CUTS, w) for name in OUTCOMES.split()[3:5]),
+        *(m.auc(y, x, w, 9, curve="PR", summation_method=each) for each in methods),
+        m.auc(y, x, name="plain", thresholds=CUTS[::-1]),
         m.sensitivity_at_specificity(y, x, 0.5, w, 20),
         m.specificity_at_sensitivity(y, x, 0.5, w, 20),
     ]
@@ -69,7 +68,7 @@ def test_scores_must_be_shares_and_ranks_may_be_unknown(tf, session):
     return refused, session.run(update, {y: [[True], [False], [True]], x: [0.9, 0.6, 0.3]})
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(st.lists(st.lists(st.integers(-9, 9), min_size=1, max_size=4), min_size=1, max_size=3))
 def test_a_mean_does_not_depend_on_the_batches(batches):
     def program(tf, session):

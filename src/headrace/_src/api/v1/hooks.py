@@ -207,12 +207,12 @@ class SummarySaverHook(_ByGlobalStep):
         if (scaffold is None) == (summary_op is None):
             raise ValueError("give either a scaffold or a summary_op")
         self._timer, self._scaffold, self._op = _Timer(save_steps, save_secs), scaffold, summary_op
-        self._writer = summary_writer or (FileWriterCache.get(output_dir) if output_dir else None)
+        self._writer: Any = summary_writer or (output_dir and FileWriterCache.get(output_dir))
         self._coming = 0
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
         wanted = self._scaffold.summary_op if self._scaffold else self._op
-        if wanted is None or self._writer is None or not self._timer.is_due(self._coming):
+        if wanted is None or not self._writer or not self._timer.is_due(self._coming):
             return None
         return SessionRunArgs(wanted if isinstance(wanted, list) else [wanted])
 

@@ -177,7 +177,7 @@ class MonitoredSession:
                 hook.end(session)
         finally:
             self._session = None
-            self._graph._finalized = self._was_final
+            self._graph._is_finalized = self._was_final
             self._coordinator.request_stop()
             session.close()
         self._coordinator.join(stop_grace_period_secs=self._grace, ignore_live_threads=True)

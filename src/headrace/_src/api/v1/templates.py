@@ -52,7 +52,7 @@ class Template:
     @property
     def variable_scope_name(self) -> str | None:
         """The name of its scope and a slash, or None before it has one."""
-        return self.variable_scope and f"{self.variable_scope.name}/"
+        return f"{self.variable_scope.name}/" if self.variable_scope else None
 
     def _collection(self, key: str) -> list[Any]:
         return [] if self._is_new else collecting.get_collection(key, self.variable_scope_name)

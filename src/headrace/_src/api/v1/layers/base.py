@@ -102,12 +102,15 @@ def _distinct(items: Any) -> list[Any]:
 
 def _collect(key: str, item: Any) -> None:
     """What is made inside a branch or a loop has no meaning outside, so it is left out."""
-    if (graph := current_graph()) is not None and getattr(item, "graph", None) is graph:
+    graph: Any = current_graph()
+    if graph is not None and getattr(item, "graph", None) is graph:
         graph.add_to_collection(key, item)
 
 
 class Layer(Module):
     """A subclass makes its variables in `build`, with `add_weight`, and computes in `call`."""
+
+    _scope: Any
 
     def __init__(
         self, trainable: bool = True, name: Any = None, dtype: Any = None, **kwargs: Any
@@ -129,7 +132,7 @@ class Layer(Module):
                 pass
 
     def _start_afresh(self) -> None:
-        self._scope: Any = None
+        self._scope = None
         self._trainable_weights: list[Any] = []
         self._non_trainable_weights: list[Any] = []
         self._losses: list[Any] = []
@@ -288,7 +291,7 @@ class Layer(Module):
         """Make the variables for inputs of this shape."""
         self.built = True
 
-    def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def call(self, inputs: Any, **kwargs: Any) -> Any:
         """Compute the outputs."""
         return inputs
 

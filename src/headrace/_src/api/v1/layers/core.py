@@ -85,7 +85,7 @@ class Dense(Affine):
         if x.ndim in (2, None):
             return self._finished(products.matmul(x, self.kernel))
         product = products.tensordot(x, self.kernel, [[x.ndim - 1], [0]])
-        product.set_shape([*x._dims[:-1], self.units])
+        product.set_shape([*x.shape[:-1], self.units])
         return self._finished(product)
 
 

@@ -109,7 +109,9 @@ class BatchNormalization(Standard):
             self.renorm_stddev = moving("renorm_stddev", first_deviation)
         self.built = True
 
-    def call(self, inputs: Any, training: Any = False) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, training: Any = False, mask: Any = None) -> Any:  # type: ignore[override]
+        if mask is not None:
+            raise unimplemented("batch normalization takes no mask")
         flag = arguments.as_flag(training)
         compute = self._fused if self.fused else self._plain
         outputs, mean, variance = compute(convert(inputs), flag)
@@ -124,7 +126,7 @@ class BatchNormalization(Standard):
         gamma = filling.ones(size) if self.gamma is None else self.gamma
         beta = filling.zeros(size) if self.beta is None else self.beta
         settings: Any = {"epsilon": self.epsilon, "data_format": self._layout}
-        normalize = functools.partial(nn.fused_batch_norm, x, gamma, beta, **settings)
+        normalize: Any = functools.partial(nn.fused_batch_norm, x, gamma, beta, **settings)
         return arguments.by_flag(
             flag,
             normalize,
@@ -192,5 +194,5 @@ class BatchNormalization(Standard):
             return
         deviation = raw.Sqrt(variance + self.epsilon)
         pairs = (self.renorm_mean, mean), (self.renorm_stddev, deviation)
-        with scopes.control_dependencies([moved(*each, self.renorm_momentum) for each in pairs]):
+        with scopes.control_dependencies([moved(v, x, self.renorm_momentum) for v, x in pairs]):
             self.add_update([moved(self.moving_mean, mean), from_deviation(deviation)])

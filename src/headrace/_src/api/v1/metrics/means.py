@@ -57,7 +57,7 @@ def paired(labels: Any, predictions: Any) -> tuple[Tensor, Tensor]:
         return raw.Reshape(y, raw.Shape(x)), x
     if x.ndim == y.ndim + 1 and x.shape[-1] in (1, None):
         x = raw.Squeeze(x, squeeze_dims=(-1,))
-    elif y.ndim == x.ndim + 1 and y.shape[-1] in (1, None):
+    elif y.ndim - 1 == x.ndim and y.shape[-1] in (1, None):
         y = raw.Squeeze(y, squeeze_dims=(-1,))
     x.shape.assert_is_compatible_with(y.shape)
     return y, x

@@ -75,10 +75,10 @@ class RNNCell(Layer):
         """The size of each part of the output, without the batch."""
         raise NotImplementedError(f"{type(self).__name__} must define output_size")
 
-    def build(self, _: Any) -> None:
+    def build(self, input_shape: Any) -> None:
         """Leaves the cell unbuilt for now, so that `call` may still make variables."""
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
         outer = get_variable_scope() if scope is None else scope
         with variable_scope(outer, custom_getter=self._noting) as opened:
             return super().__call__(inputs, state, scope=None if scope is None else opened)
@@ -161,8 +161,8 @@ class BasicRNNCell(_Gated):
     ) -> None:
         self._start(num_units, activation, reuse, name=name, dtype=dtype, **kwargs)
 
-    def build(self, inputs_shape: Any) -> None:
-        self._kernel, self._bias = self._affine("", inputs_shape, 1, None, Zeros())
+    def build(self, input_shape: Any) -> None:
+        self._kernel, self._bias = self._affine("", input_shape, 1, None, Zeros())
         self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:  # type: ignore[override]
@@ -187,10 +187,10 @@ class GRUCell(_Gated):
         self._start(num_units, activation, reuse, name=name, dtype=dtype, **kwargs)
         self._kernel_initializer, self._bias_initializer = kernel_initializer, bias_initializer
 
-    def build(self, inputs_shape: Any) -> None:
+    def build(self, input_shape: Any) -> None:
         kernel, bias = self._kernel_initializer, self._bias_initializer
-        gates = self._affine("gates/", inputs_shape, 2, kernel, bias or Ones())
-        candidate = self._affine("candidate/", inputs_shape, 1, kernel, bias or Zeros())
+        gates = self._affine("gates/", input_shape, 2, kernel, bias or Ones())
+        candidate = self._affine("candidate/", input_shape, 1, kernel, bias or Zeros())
         self._gate_kernel, self._gate_bias = gates
         self._candidate_kernel, self._candidate_bias = candidate
         self.built = True
@@ -220,9 +220,9 @@ class _Memory(_Gated):
     def output_size(self) -> Any:
         return self._num_proj or self._num_units
 
-    def build(self, inputs_shape: Any) -> None:
+    def build(self, input_shape: Any) -> None:
         first, units = self._initializer, self._num_units
-        self._kernel, self._bias = self._affine("", inputs_shape, 4, first, Zeros())
+        self._kernel, self._bias = self._affine("", input_shape, 4, first, Zeros())
         if self._use_peepholes:
             self._w_f_diag, self._w_i_diag, self._w_o_diag = (
                 self.add_weight(f"w_{gate}_diag", [units], initializer=first) for gate in "fio"

@@ -91,7 +91,7 @@ class ResidualWrapper(_Wrapper):
         super().__init__(cell, **kwargs)
         self._residual_fn = residual_fn
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
         def added(before: Any, after: Any) -> Any:
             after.shape.assert_is_compatible_with(before.shape)
             return before + after
@@ -113,7 +113,7 @@ class DeviceWrapper(_Wrapper):
         with scopes.device(self._device):
             return super().zero_state(batch_size, dtype)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
         with scopes.device(self._device):
             return self.cell(inputs, state, scope=scope)
 
@@ -202,7 +202,7 @@ class DropoutWrapper(_Wrapper):
                 flat[index] = nn.dropout(x, chance, seed=self._seed_for(part, index))
         return nest.pack_sequence_as(values, flat)
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:
         outputs, state = self.cell(self._dropped("input", inputs), state, scope=scope)
         state = self._dropped("state", state)
         return self._dropped("output", outputs), state
