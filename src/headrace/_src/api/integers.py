@@ -11,14 +11,14 @@ from headrace._src.core.arrays import to_array
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.static import shape_of, static_value
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, literal
 
 _ONLY_INT = frozenset([int])
 
 
 @functools.lru_cache(maxsize=1024)
 def _remembered(value: int | tuple[int, ...]) -> Tensor:
-    return Tensor(*to_array(value, dtypes.int32 if value == () else None))
+    return literal(*to_array(value, dtypes.int32 if value == () else None))
 
 
 def integers(value: Any) -> Any:

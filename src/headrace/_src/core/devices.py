@@ -8,6 +8,7 @@ from headrace._src.base.errors import unimplemented
 from headrace._src.core import device_names
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor, local_task, new_identity
+from headrace._src.core.tensor_shape import TensorShape
 
 
 class Device:
@@ -127,6 +128,12 @@ class DeviceTensor(Tensor):
         return self._shape
 
     @property
+    def shape(self) -> TensorShape:
+        if (dims := self._dims) is None:
+            raise unimplemented(f"the parts of a tensor on {self.device} have different ranks")
+        return TensorShape.of(dims)
+
+    @property
     def _static_value(self) -> Array | None:
         return self._home.known_value(self)
 
@@ -154,7 +161,7 @@ class DeviceTensor(Tensor):
         return f"<tf.Tensor: {self._head()}, value={summary}>"
 
     def _head(self) -> str:
-        return f"shape={self.shape}, dtype={self._dtype.name}, device={self.device}"
+        return f"shape={TensorShape.of(self._dims)}, dtype={self._dtype.name}, device={self.device}"
 
 
 def asks_for_devices(attrs: Any) -> bool:

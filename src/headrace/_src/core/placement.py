@@ -19,7 +19,7 @@ from headrace._src.core.cpus import HOST_DEVICE, home_of
 from headrace._src.core.device_registry import resolve, state
 from headrace._src.core.devices import Device, DeviceTensor
 from headrace._src.core.handlers import handled_by
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, is_literal
 
 POLICIES = ("silent", "warn", "explicit", "silent_for_int32")
 
@@ -177,7 +177,7 @@ def _execute_custom(
 
 
 def _check_copy(policy: str, op: Any, position: int, tensor: Tensor, device: Device) -> None:
-    if policy == "silent_for_int32" and tensor._dtype is dtypes.int32:
+    if is_literal(tensor) or (policy == "silent_for_int32" and tensor._dtype is dtypes.int32):
         return
     facts = f"{op.name} runs on {device.name}, but its input {position} is on {tensor.device}"
     if policy != "warn":

@@ -155,6 +155,17 @@ class Tensor(TensorOperators):
         return f"<tf.Tensor: {head}, numpy={value_text(self._array, repr)}>"
 
 
+def literal(array: Array, dtype: DType) -> Tensor:
+    """A constant that is kept for many calls. It counts as being on any device that needs it."""
+    tensor = Tensor(array, dtype)
+    tensor._identity = ~tensor._identity
+    return tensor
+
+
+def is_literal(tensor: Tensor) -> bool:
+    return tensor._identity < 0
+
+
 def value_text(array: Array, show: Any) -> str:
     """An array as a tensor's text has it: on lines of its own if it needs several."""
     text = show(array) if array.ndim else str(array.item() if show is str else array[()])

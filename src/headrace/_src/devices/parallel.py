@@ -19,7 +19,7 @@ from headrace._src.core.cpus import home_of
 from headrace._src.core.devices import Device, DeviceTensor
 from headrace._src.core.meetings import LOCAL_BOARD, Member, here
 from headrace._src.core.spec import Shape
-from headrace._src.core.tensor import Tensor, local_task
+from headrace._src.core.tensor import Tensor, is_literal, local_task
 from headrace._src.devices.crews import Crew
 from headrace._src.opkit.shapes import common_shape
 
@@ -73,10 +73,7 @@ class Parallel(Device):
         return tensor._payload.constant
 
     def dims_of(self, tensor: DeviceTensor) -> Shape:
-        shapes = [part._dims for part in tensor._payload.tensors]
-        if (shape := common_shape(*shapes)) is None:
-            raise unimplemented(f"components of different ranks have no one shape, got {shapes}")
-        return shape
+        return common_shape(*(part._dims for part in tensor._payload.tensors))
 
     def summary(self, tensor: DeviceTensor) -> str:
         names = [each.name for each in self.components()]
@@ -163,8 +160,9 @@ class Parallel(Device):
         if home_of(tensor) is self:
             return tensor._payload.tensors
         is_call = op.name.endswith("PartitionedCall")
-        if is_call and (value := attrs["f"].parameters[position].constant) is not None:
-            return [each.constant(value, tensor.dtype) for each in self.components()]  # A capture.
+        is_capture = is_call and attrs["f"].parameters[position].constant is not None
+        if is_capture or is_literal(tensor):
+            return [each.constant(tensor._array, tensor.dtype) for each in self.components()]
         raise invalid(
             f"{op.name} runs on the parallel device {self.name}, but its input {position} is an "
             f"ordinary tensor on {tensor.device}; pack it, or make it inside `with` the device"

@@ -21,7 +21,7 @@ from headrace._src.core.static import (
     sizes_of,
     static_value,
 )
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, literal
 
 __all__ = [
     "IndexedSlices",
@@ -76,7 +76,7 @@ def no_gradients(names: str) -> None:
 @functools.lru_cache(1024)
 def vector(values: tuple[int, ...]) -> Tensor:
     """An int32 constant. Eagerly, converting a list anew would cost more than most ops do."""
-    return Tensor(np.array(values, np.int32), dtypes.int32)
+    return literal(np.array(values, np.int32), dtypes.int32)
 
 
 def as_int32(x: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from headrace._src.base.errors import not_found
 from headrace._src.opkit import Array, Context, Shape, Spec, dtypes, invalid, op, raw
 from headrace._src.opkit.exchanges import Group, described, merged
+from headrace._src.opkit.gradients import conjugate
 from headrace._src.opkit.shapes import common_shape
 from headrace._src.opkit.types import ANY, NUMBERS
 
@@ -65,7 +66,7 @@ def _others(x: Any, timeout: float) -> Any:
     stacked = _AllGather(raw.ExpandDims(x, 0), axis=0, timeout=timeout)
     before = raw.Cumprod(stacked, 0, exclusive=True)
     after = raw.Cumprod(stacked, 0, exclusive=True, reverse=True)
-    return raw.Conj(raw.GatherV2(before * after, _Rank(), 0))
+    return conjugate(raw.GatherV2(before * after, _Rank(), 0))
 
 
 @op("-> rank: int32", stateful=True, removable=True)
