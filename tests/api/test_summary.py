@@ -149,11 +149,14 @@ def in_a_graph(tf, folder):
     v1 = tf.compat.v1
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, [None])
+        weights = v1.get_variable("weights", initializer=[1.0, 2.0])
+        session.run(weights.initializer)
         assert v1.summary.merge_all() is None
         with v1.name_scope("outer"):
             made = [v1.summary.scalar("a b", x[0], family=each) for each in (None, None, "family")]
         made += [
             v1.summary.histogram("/spread", x),
+            v1.summary.histogram("weights", weights),
             v1.summary.image("image", tf.reshape(x, [2, 1, 3, 1])),
             v1.summary.audio("audio", x[None], 8000),
             v1.summary.text("text", tf.constant("hello")),

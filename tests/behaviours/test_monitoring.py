@@ -108,7 +108,7 @@ def test_m5_exponential_buckets_are_tensorflows(name):
 @given(
     limits=st.sets(st.integers(-4, 4)).map(sorted),
     values=st.lists(st.integers(-5, 5) | st.sampled_from([0.5, math.inf, -math.inf, LARGEST])),
-    repeats=st.sampled_from([1, 100]),
+    repeats=st.sampled_from([1, 300]),
 )
 def test_m5_each_value_goes_in_the_first_bucket_above_it(limits, values, repeats):
     cell = monitoring.Sampler(f"/test/drawn{next(_numbers)}", limits, "").get_cell()

@@ -63,7 +63,8 @@ class Browser:
     def _next(self):
         while b"\0" not in self._received:
             assert select.select([self._input], [], [], PATIENCE)[0], "Chromium is silent"
-            assert (more := os.read(self._input, 1 << 20)), "Chromium has ended"
+            more = os.read(self._input, 1 << 20)
+            assert more, "Chromium has ended"
             self._received += more
         data, _, self._received = self._received.partition(b"\0")
         message = json.loads(data)

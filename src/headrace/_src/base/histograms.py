@@ -1,6 +1,6 @@
 """Counts of values in buckets."""
 
-import bisect
+import array
 import importlib
 import itertools
 import math
@@ -11,16 +11,19 @@ import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from headrace._src.base.errors import invalid
 
 LARGEST = sys.float_info.max
 _MOST_BUCKETS = 100_000
-_BATCH = 256
+_BATCH = 2048
 
-_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not start with a batch half counted.
+# For all the rare, longer work on metrics.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not start with that work half done.
     os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 
 
@@ -68,14 +71,14 @@ class Histogram(NamedTuple):
 
 
 class Distribution:
-    """A growing histogram. Values wait in a list, so that adding one takes no lock."""
+    """A growing histogram. Values are counted in batches, so adding one takes no lock."""
 
     __slots__ = ("_counted", "_waiting")
 
     def __init__(self, buckets: ExplicitBuckets) -> None:
         limits = buckets._limits
         self._counted = Histogram(LARGEST, -LARGEST, 0, 0.0, 0.0, limits, (0,) * len(limits))
-        self._waiting: list[float] = []
+        self._waiting = array.array("d")
 
     def add(self, value: float) -> None:
         self._waiting.append(value)
@@ -83,28 +86,24 @@ class Distribution:
             self.histogram()
 
     def histogram(self) -> Histogram:
-        with _LOCK:
+        with LOCK:
             if values := self._waiting[:]:
                 del self._waiting[: len(values)]  # Other threads may have added more since.
                 self._counted = _with_values(self._counted, values)
             return self._counted
 
 
-def _with_values(old: Histogram, values: list[float]) -> Histogram:
-    values.sort()
-    counts, limits, start = list(old.bucket), old.bucket_limit, 0
-    last = len(limits) - 1
-    while start < len(values):
-        place = bisect.bisect_right(limits, values[start], hi=last)
-        end = len(values) if place == last else bisect.bisect_left(values, limits[place], start)
-        counts[place] += end - start
-        start = end
+def _with_values(old: Histogram, waiting: "array.array[float]") -> Histogram:
+    values = np.sort(np.frombuffer(waiting))
+    ends = [0, *np.searchsorted(values, old.bucket_limit[:-1]).tolist(), len(values)]
+    with np.errstate(all="ignore"):
+        total, squares = float(values.sum()), float(np.square(values).sum())
     return Histogram(
-        min(old.min, values[0]),
-        max(old.max, values[-1]),
+        min(old.min, float(values[0])),
+        max(old.max, float(values[-1])),
         old.num + len(values),
-        sum(values, old.sum),
-        sum(map(operator.mul, values, values), old.sum_squares),
-        limits,
-        tuple(counts),
+        old.sum + total,
+        old.sum_squares + squares,
+        old.bucket_limit,
+        tuple(map(operator.add, old.bucket, map(operator.sub, ends[1:], ends))),
     )

@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
 from headrace._src.base.errors import already_exists, invalid, not_found
-from headrace._src.base.histograms import Distribution, ExplicitBuckets
+from headrace._src.base.histograms import LOCK, Distribution, ExplicitBuckets
 
 Key = tuple[str, ...]
 
 _INT64_END = 1 << 63
 _metrics: "weakref.WeakValueDictionary[str, Metric]" = weakref.WeakValueDictionary()
-_registering = threading.RLock()
 
 
 class Metric:
@@ -34,13 +33,13 @@ class Metric:
             raise ValueError(f"the labels of {name!r} must differ, got {names}")
         self._values: dict[Key, Any] = {}
         self._lock = threading.Lock()
-        with _registering:
+        with LOCK:
             if _metrics.setdefault(self._name, self) is not self:
                 raise already_exists(f"there is a metric named {self._name!r} already")
 
     def delete(self) -> None:
         """Leave the collection, and free the name."""
-        with _registering:
+        with LOCK:
             if _metrics.get(self._name) is self:
                 del _metrics[self._name]
 
@@ -218,7 +217,7 @@ class Collected(NamedTuple):
 
 def collect() -> dict[str, Collected]:
     """Every metric as it is now, by name."""
-    with _registering:
+    with LOCK:
         found = sorted(_metrics.items())
     return {
         name: Collected(each._kind, each._description, each._labels, each._snapshot())

@@ -7,13 +7,12 @@ counters are worked out from those when someone reads them.
 import collections
 import functools
 import itertools
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from headrace._src.base.histograms import ExponentialBuckets
+from headrace._src.base.histograms import LOCK, ExponentialBuckets
 from headrace._src.base.monitoring import Counter, Key, Sampler
 
 Arguments = ParamSpec("Arguments")
@@ -45,22 +44,18 @@ class _OpCounter(Counter):
     def __init__(self, name: str, description: str) -> None:
         self._tallies: collections.deque[_Tally] = collections.deque()
         self._sweep_at = _FEWEST_TO_SWEEP
-        self._settling = threading.RLock()
         super().__init__(name, description, "op")
 
     def ticker(self, owner: object, ops: Iterable[str]) -> Callable[[], int]:
         """A function that counts each of `ops` once more, for as long as `owner` lives."""
         tally = _Tally(owner, ops)
         self._tallies.append(tally)
-        if len(self._tallies) >= self._sweep_at and self._settling.acquire(blocking=False):
-            try:
-                self._snapshot()
-            finally:
-                self._settling.release()
+        if len(self._tallies) >= self._sweep_at:
+            self._snapshot()  # It drops the tallies of the dead.
         return tally.ticks.__next__
 
     def _snapshot(self) -> dict[Key, Any]:
-        with self._settling:
+        with LOCK:
             for _ in range(len(self._tallies)):
                 tally = self._tallies.popleft()
                 if tally.owner() is not None:

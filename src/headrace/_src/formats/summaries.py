@@ -117,7 +117,7 @@ def sounds(tag: bytes, batch: Array, rate: float, most: int, encode: Any) -> Any
         raise invalid(f"sample_rate must be positive and finite, got {rate}")
     clips = batch[:most] if batch.ndim == 3 else batch[:most, :, None]
     facts = {"sample_rate": rate, "length_frames": clips.shape[1], "num_channels": clips.shape[2]}
-    facts["content_type"] = "audio/wav"  # type: ignore[assignment]
+    facts["content_type"] = "audio/wav"
     files = (encode(clip, np.array(max(round(rate), 1))) for clip in clips)
     return _numbered(tag, "audio", most, (facts | {"encoded_audio_string": x} for x in files))
 

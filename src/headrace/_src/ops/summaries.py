@@ -4,6 +4,7 @@ A summary is often built and never run, so its kernel, not its shape rule, judge
 """
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ def CloseSummaryWriter(writer: Array) -> None:
     unbox(writer, Writer).file = None
 
 
-def _writing(inputs: str, **options: Any) -> Any:
+def _writing(inputs: str, **options: Any) -> Callable[[Callable[..., Any]], Op]:
     return op(f"writer: resource, step: int64, {inputs} ->", stateful=True, **options)
 
 

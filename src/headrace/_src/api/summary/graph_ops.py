@@ -65,7 +65,7 @@ def scalar(name: str, tensor: Any, collections: Keys = None, family: str | None 
     """The summary of one number. Like the others, it joins the collection that merge_all reads."""
     return _summary(
         *("ScalarSummary", name, family, collections),
-        lambda tag: {"tags": tag, "values": tensor},
+        lambda tag: {"tags": tag, "values": convert(tensor)},
         lambda name, step: kinds.scalar(name, tensor, step),
     )
 
@@ -76,7 +76,7 @@ def histogram(
     """The summary of how values are spread. They must be finite."""
     return _summary(
         *("HistogramSummary", name, family, collections),
-        lambda tag: {"tag": tag, "values": values},
+        lambda tag: {"tag": tag, "values": convert(values)},
         lambda name, step: kinds.histogram(name, values, step),
     )
 
@@ -91,7 +91,7 @@ def image(
     """The summary of the first images of a batch. Each float image is stretched to full range."""
     return _summary(
         *("ImageSummary", name, family, collections),
-        lambda tag: {"tag": tag, "tensor": tensor, "max_images": max_outputs},
+        lambda tag: {"tag": tag, "tensor": convert(tensor), "max_images": max_outputs},
         lambda name, step: kinds.image(name, tensor, step, max_outputs),
     )
 
@@ -111,15 +111,16 @@ def audio(
         batch = clips[..., None] if clips.shape.rank == 2 else clips
         return kinds.audio(name, batch, cast(sample_rate, dtypes.int32), step, max_outputs)
 
-    given = {"tensor": clips, "sample_rate": sample_rate, "max_outputs": max_outputs}
-    return _summary(
-        "AudioSummaryV2", name, family, collections, lambda tag: given | {"tag": tag}, successor
-    )
+    def inputs(tag: str) -> dict[str, Any]:
+        rate = convert(sample_rate, dtypes.float32)
+        return {"tag": tag, "tensor": clips, "sample_rate": rate, "max_outputs": max_outputs}
+
+    return _summary("AudioSummaryV2", name, family, collections, inputs, successor)
 
 
 def _of_tensor(tensor: Any, metadata: Any) -> Callable[[str], dict[str, Any]]:
-    serialized = metadata.SerializeToString()
-    return lambda tag: {"tag": tag, "tensor": tensor, "serialized_summary_metadata": serialized}
+    described = {"serialized_summary_metadata": metadata.SerializeToString()}
+    return lambda tag: {"tag": tag, "tensor": convert(tensor)} | described
 
 
 def text(name: str, tensor: Any, collections: Keys = None) -> Tensor:
