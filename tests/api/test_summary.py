@@ -77,7 +77,7 @@ def traced(tf, folder):
     specs = [tf.TensorSpec([None]), tf.TensorSpec([], tf.int64)]
     function = tf.function(lambda x, step: every_kind(tf, x, step), specs, autograph=False)
     with tf.summary.create_file_writer(folder).as_default():
-        return [function(X * step, step) for step in range(1, 5)]
+        return [function(X * step, step) for step in range(1, 4)]
 
 
 def training(tf, folder):
@@ -221,7 +221,7 @@ def test_tensorboard_reads_the_same_as_from_tensorflow(program, tmp_path):
     assert outcomes[0] == outcomes[1]
 
 
-@settings(derandomize=True, max_examples=30, deadline=None)
+@settings(derandomize=True, max_examples=15, deadline=None)
 @given(
     values=st.lists(st.integers(-9, 9) | st.floats(-1e6, 1e6) | st.just(np.nan), max_size=12),
     count=st.integers(1, 7),

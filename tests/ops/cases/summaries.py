@@ -19,8 +19,8 @@ def plain(summary):
             pixels = Image.open(io.BytesIO(value.image.encoded_image_string))
             value.image.encoded_image_string = pixels.tobytes()
         elif value.HasField("histo"):  # The order of a sum is not defined.
-            value.histo.sum = np.float32(value.histo.sum)
-            value.histo.sum_squares = np.float32(value.histo.sum_squares)
+            value.histo.sum = float(f"{value.histo.sum:.9g}")
+            value.histo.sum_squares = float(f"{value.histo.sum_squares:.9g}")
         elif value.HasField("tensor"):
             array = to_array(value.tensor)
             value.node_name = f"{array.dtype} {array.shape} {array.tolist()}"

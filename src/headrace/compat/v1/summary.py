@@ -6,8 +6,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
         "api.summary.file_writer": "FileWriter FileWriterCache",
-        "api.summary.graph_ops": "audio histogram image merge merge_all scalar tensor_summary text",
         "api.summary.writing": "all_v2_summary_ops",
+        "api.v1.summaries": "audio histogram image merge merge_all scalar tensor_summary text",
         "formats.messages": "Event SessionLog Summary SummaryDescription TaggedRunMetadata",
     },
 )

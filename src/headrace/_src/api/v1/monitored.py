@@ -3,13 +3,13 @@
 from typing import Any, Self
 
 from headrace._src.api import checkpoints, scopes
-from headrace._src.api.summary.graph_ops import merge_all
 from headrace._src.api.v1 import assigning
 from headrace._src.api.v1 import hooks as watching
 from headrace._src.api.v1.checkpoint_state import get_checkpoint_state
 from headrace._src.api.v1.collecting import GraphKeys, add_to_collection, get_collection
 from headrace._src.api.v1.coordinating import Coordinator, start_queue_runners
 from headrace._src.api.v1.saver import Saver
+from headrace._src.api.v1.summaries import merge_all
 from headrace._src.base.errors import OutOfRangeError, unimplemented
 from headrace._src.session.graph import get_default_graph
 from headrace._src.session.session import Session
