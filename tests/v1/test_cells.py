@@ -39,7 +39,7 @@ def own_cells(tf):
 
         def __call__(self, x, state, scope=None):
             with tf.variable_scope(scope or "Old"):
-                y = tf.layers.dense(x, 2) + state * tf.get_variable("decay", [2])
+                y = tf.layers.dense(x, 2) + state * tf.get_variable("decay", initializer=numbers(2))
             return y, y
 
     class NewCell(tf.nn.rnn_cell.RNNCell):

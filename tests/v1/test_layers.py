@@ -111,7 +111,7 @@ NAMED = {
     ),
     "plain": (
         SEQUENCES,
-        normalized(None, False, momentum=0.7, gamma_regularizer=lambda x: x[0] * x[1]),
+        normalized(None, False, momentum=0.7, gamma_regularizer="l2"),
     ),
     "fused": (IMAGES, normalized(None, False, momentum=0.6, scale=False, epsilon=1e-7)),
     "not fused": (IMAGES, normalized(momentum=0.6, fused=False, axis=1)),

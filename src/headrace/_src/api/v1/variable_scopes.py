@@ -265,7 +265,9 @@ def get_variable(
     """
     scope = get_variable_scope()
     if initializer is not None and not callable(initializer):
-        initializer = convert(initializer)
+        graph = current_graph()  # An array that is given inside a loop must not belong to it.
+        with graph._outermost() if graph else contextlib.nullcontext():
+            initializer = convert(initializer)
         if dtype is not None and dtypes.as_dtype(dtype) is not initializer.dtype:
             raise ValueError(f"the initializer has dtype {initializer.dtype.name}, not {dtype}")
         dtype = initializer.dtype
