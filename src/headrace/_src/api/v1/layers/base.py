@@ -102,9 +102,8 @@ def _distinct(items: Any) -> list[Any]:
 
 def _collect(key: str, item: Any) -> None:
     """What is made inside a branch or a loop has no meaning outside, so it is left out."""
-    graph: Any = current_graph()
-    if graph is not None and getattr(item, "graph", None) is graph:
-        graph.add_to_collection(key, item)
+    if current_graph() is not None and getattr(item, "graph", None) is current_graph():
+        item.graph.add_to_collection(key, item)
 
 
 class Layer(Module):
