@@ -11,19 +11,6 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.formats import messages, tensors
 
-# Where TensorFlow lists a lone element; readers of scalars look for it there.
-_FIELDS = {
-    dtypes.bool_: "bool_val",
-    dtypes.float32: "float_val",
-    dtypes.float64: "double_val",
-    dtypes.int64: "int64_val",
-    dtypes.uint32: "uint32_val",
-    dtypes.uint64: "uint64_val",
-    **dict.fromkeys(
-        (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.uint8, dtypes.uint16), "int_val"
-    ),
-}
-
 
 def make_tensor_proto(
     values: Any,
@@ -43,11 +30,9 @@ def make_tensor_proto(
         if verify_shape and wanted != array.shape:
             raise TypeError(f"the values must have the shape {wanted}, got {array.shape}")
         array = shaped(array, wanted) if allow_broadcast else _extended(array, wanted)
-    proto = tensors.from_array(array, found)
-    if found in _FIELDS and (array.size == 1 or found.is_bool):
-        proto.ClearField("tensor_content")
-        getattr(proto, _FIELDS[found]).extend(array.ravel().tolist())
-    return proto
+    # Readers of scalars look for a lone element in the repeated field.
+    is_listed = array.size == 1 or found.is_bool
+    return (tensors.as_listed if is_listed else tensors.from_array)(array, found)
 
 
 def _extended(array: Array, shape: TensorShape) -> Array:

@@ -8,7 +8,7 @@ from headrace._src.capi import tensors
 from headrace._src.capi.values import items_at
 from headrace._src.core.spec import Shape
 from headrace._src.formats import messages
-from headrace._src.formats.tensors import from_array
+from headrace._src.formats.tensors import as_listed, from_array
 from headrace._src.graph.encoding import encode
 
 # TF_AttrType's numbers are the places here. Each kind has its field in an AttrValue.
@@ -37,7 +37,8 @@ def shapes_of(pointers: Sequence[Any], ranks: Sequence[int]) -> tuple[Shape, ...
 
 
 def tensor_proto(tensor: Any) -> Any:
-    return from_array(tensors.borrowed(tensor), tensors.dtype_of(tensor.type))
+    array, dtype = tensors.borrowed(tensor), tensors.dtype_of(tensor.type)
+    return as_listed(array, dtype) if array.size == 1 else from_array(array, dtype)
 
 
 def encoded(kind: str, value: Any) -> Any:

@@ -47,6 +47,7 @@ def set_status(status: Any, error: BaseException) -> None:
 
 def _failed(error: BaseException, status: Any, owner: Any) -> None:
     """A call with no status leaves its error to its first argument, if that takes one."""
+    error.__traceback__ = error.__context__ = None  # A kept error must not keep its call's objects.
     if status:
         set_status(status, error)
     elif hasattr(owner, "defer"):

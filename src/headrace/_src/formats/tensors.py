@@ -141,3 +141,17 @@ def from_array(array: Any, dtype: DType | None = None) -> Any:
     else:
         proto.tensor_content = values.astype(dtypes.numpy_dtype(dtype), copy=False).tobytes()
     return proto
+
+
+def as_listed(array: Array, dtype: DType) -> Any:
+    """The same, but in the dtype's repeated field, where TensorFlow puts a single value."""
+    proto = from_array(array, dtype)
+    name, item_type = _FIELDS.get(dtype, ("int_val", "int32"))
+    if proto.tensor_content and not (dtype.size == 1 and dtype.is_floating):
+        flat = np.frombuffer(proto.tensor_content, dtypes.numpy_dtype(dtype))
+        flat = flat.view(
+            np.uint16 if name == "half_val" else item_type if dtype.is_complex else flat.dtype
+        )
+        proto.ClearField("tensor_content")
+        getattr(proto, name).extend(flat.astype(item_type).tolist())
+    return proto

@@ -4,6 +4,8 @@ import base64
 from collections.abc import Iterable
 from typing import Any
 
+from headrace._src.base import dtypes
+from headrace._src.formats.tensors import from_array, to_array
 from headrace._src.opkit.hashes import murmur_hash
 
 _SEED = 0xDECAFCAFFE
@@ -23,8 +25,15 @@ def _folded(state: int, parts: Iterable[str | int]) -> int:
     return state
 
 
+def _value_hash(value: Any) -> int:
+    """A tensor counts by its value, however that is written."""
+    if value.HasField("tensor"):
+        value = from_array(to_array(value.tensor), dtypes.from_number(value.tensor.dtype))
+    return murmur_hash(_bytes(value))
+
+
 def _attribute_parts(attrs: Any) -> list[str | int]:
-    return [x for name in sorted(attrs) for x in (name, murmur_hash(_bytes(attrs[name])))]
+    return [x for name in sorted(attrs) for x in (name, _value_hash(attrs[name]))]
 
 
 def _node_hash(node: Any) -> int:
@@ -35,7 +44,7 @@ def _node_hash(node: Any) -> int:
 
 
 def hash_text(function: Any) -> str:
-    """It is TensorFlow's own unless there are open attributes, tensors or control outputs."""
+    """It is TensorFlow's own unless there are open attributes, strings or control outputs."""
     nodes = sorted(function.node_def, key=lambda node: node.name)
     body = _folded(_SEED, (x for node in nodes for x in (node.name, _node_hash(node))))
     links = [*sorted(function.ret.items()), *sorted(function.control_ret.items())]

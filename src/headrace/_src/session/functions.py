@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace._src.autodiff.splitting import call
+from headrace._src.base import dtypes
 from headrace._src.base.errors import invalid, out_of_range
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current_trace
@@ -131,6 +132,9 @@ class _Writer:
             name = self._edges[tensor] = names.argument(tensor.op.name)
             self._providers.setdefault(tensor.op, name)
             signature.input_arg.add(name=name, type=tensor.dtype.as_datatype_enum)
+            if "shape" in tensor.op._stored and tensor.dtype is not dtypes.resource:
+                stated = self._function.arg_attr[index].attr["_output_shapes"]
+                stated.list.shape.append(tensor.op._stored["shape"].shape)
             for key, value in tensor.op._stored.items():
                 if key.startswith("_"):
                     self._function.arg_attr[index].attr[key].CopyFrom(value)

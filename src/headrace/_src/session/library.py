@@ -99,10 +99,10 @@ class GraphLibrary:
         return written
 
     def _add_defaults(self, written: Any, operation: Operation) -> None:
-        if (op := operation._op) is not None and op.name == operation.type:
-            for name, attribute in op.signature.attributes.items():
-                if name not in operation._stored and attribute.default is not REQUIRED:
-                    value = encoding.encode(attribute.kind, operation._attrs[name])
+        if (op := find_op(operation.type)) is not None:
+            for name, (kind, default, _) in op.signature.attributes.items():
+                if name not in operation._stored and default is not REQUIRED:
+                    value = encoding.encode(kind, operation._attrs.get(name, default))
                     written.attr[name].CopyFrom(value)
 
     def _name_of(self, operation: Operation, function: Function) -> str:

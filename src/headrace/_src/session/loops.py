@@ -48,8 +48,12 @@ class _Part:
             if node.name in standing:
                 continue
             node.name = scope + node.name
-            # A node with no inputs is inside the loop only if it waits for something that is.
-            node.input[:] = list(map(renamed, node.input)) or [f"^{source_name(variables[0])}"]
+            # A constant is inside the loop only if it waits for something that is.
+            is_first = all(source_name(text) in standing for text in node.input)
+            node.input[:] = [
+                *map(renamed, node.input),
+                *[f"^{source_name(variables[0])}"] * is_first,
+            ]
             if "frame_name" in node.attr:
                 node.attr["frame_name"].s = scope.encode() + node.attr["frame_name"].s
             if "_class" in node.attr:

@@ -1,10 +1,13 @@
-"""Reading the attributes of a node."""
+"""Reading the attributes of a node.
+
+The code for one that is missing differs from function to function, as it does in TensorFlow.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from headrace._src.base import dtypes
-from headrace._src.base.errors import invalid, out_of_range
+from headrace._src.base.errors import OpError, invalid, not_found, out_of_range
 from headrace._src.capi.attribute_values import KINDS, kind_of
 from headrace._src.capi.bindings.graphs import Node
 from headrace._src.capi.native import ffi
@@ -15,24 +18,27 @@ from headrace._src.formats.tensors import to_array
 _KIND_OF_FIELD = {field: kind for kind, field in KINDS.items()}
 
 
-def _attribute(node: Node, name: str) -> Any:
+def _attribute(node: Node, name: str, lack: Callable[[str], OpError] = invalid) -> Any:
     operation = node.operation
     if (value := operation._stored.get(name)) is None:
         value = operation.node_def.attr.get(name)
     if value is None:
-        raise invalid(f"the node {operation.name!r} has no attribute {name!r}")
+        raise lack(f"the node {operation.name!r} has no attribute {name!r}")
     return value
 
 
-def _one(node: Node, name: str, kind: str) -> Any:
-    if (value := _attribute(node, name)).WhichOneof("value") != KINDS[kind]:
+def _one(node: Node, name: str, kind: str, lack: Callable[[str], OpError] = not_found) -> Any:
+    value = _attribute(node, name, lack)
+    if value.WhichOneof("value") != KINDS[kind]:
         raise invalid(f"the attribute {name!r} of {node.operation.name!r} is no {kind}")
     return getattr(value, KINDS[kind])
 
 
-def _list(node: Node, name: str, kind: str, room: int) -> list[Any]:
+def _list(
+    node: Node, name: str, kind: str, room: int, lack: Callable[[str], OpError] = invalid
+) -> list[Any]:
     """As many members as there is room for."""
-    value, field = _attribute(node, name), KINDS[kind]
+    value, field = _attribute(node, name, lack), KINDS[kind]
     is_list = value.WhichOneof("value") in ("list", None)
     if not is_list or any(each.name != field for each, _ in value.list.ListFields()):
         raise invalid(f"the attribute {name!r} of {node.operation.name!r} is no list({kind})")
@@ -58,11 +64,11 @@ def TF_OperationGetAttrMetadata(node: Node, name: str) -> tuple[bool, int, int, 
         kind = _KIND_OF_FIELD[described.name]
         return True, len(members), list(KINDS).index(kind), _total_size(kind, list(members), True)
     number, _ = kind_of(node.operation.op_def, name) or (0, True)
-    return True, 0, number, 0
+    return True, 0, number, _total_size(list(KINDS)[number], [], True)
 
 
 def TF_OperationGetAttrString(node: Node, name: str, value: Any, room: int) -> None:
-    write_bytes(value, _one(node, name, "string")[:room])
+    write_bytes(value, _one(node, name, "string", invalid)[:room])
 
 
 def TF_OperationGetAttrStringList(
@@ -86,7 +92,8 @@ def _getters(kind: str, convert: Callable[[Any], Any]) -> tuple[Any, Any]:
         value[0] = convert(_one(node, name, kind))
 
     def get_list(node: Node, name: str, values: Any, room: int) -> None:
-        fill(values, list(map(convert, _list(node, name, kind, room))))
+        lack = not_found if kind == "tensor" else invalid
+        fill(values, list(map(convert, _list(node, name, kind, room, lack))))
 
     return get_one, get_list
 
@@ -107,7 +114,7 @@ def TF_OperationGetAttrShapeList(
     node: Node, name: str, starts: Any, ranks: Any, count: int, storage: Any, room: int
 ) -> None:
     used = 0
-    for index, shape in enumerate(_list(node, name, "shape", count)):
+    for index, shape in enumerate(_list(node, name, "shape", count, not_found)):
         ranks[index], starts[index] = -1 if shape.unknown_rank else len(shape.dim), storage + used
         if used + len(shape.dim) > room:
             raise invalid(f"{room} numbers are too few for the shapes of {name!r}")
@@ -115,7 +122,7 @@ def TF_OperationGetAttrShapeList(
 
 
 def TF_OperationGetAttrTensorShapeProto(node: Node, name: str, buffer: Any) -> None:
-    fill_buffer(buffer, _one(node, name, "shape"))
+    fill_buffer(buffer, _one(node, name, "shape", invalid))
 
 
 def TF_OperationGetAttrValueProto(node: Node, name: str, buffer: Any) -> None:

@@ -59,9 +59,9 @@ def TF_AbortWhile(pointer: Any) -> None:
 
 
 def _retraced(function: Any, arguments: Any) -> Any:
-    from headrace._src.api.frame_retracing import retraced  # Only loops and branches need it.
+    from headrace._src.api import graphs  # Only loops and branches need it.
 
-    return retraced(function, arguments)
+    return graphs._retraced(function, arguments)
 
 
 def TF_AddGradientsWithPrefix(

@@ -109,6 +109,7 @@ TF_Tensor* TF_AllocateTensor(TF_DataType type, const int64_t* dims, int num_dims
   Storage* storage = allocated_storage(length);
   // Zeros are empty strings, so an element that the caller leaves out is safe to read.
   if (storage && !TF_DataTypeSize(type)) memset(storage->data, 0, length);
+  if (storage && type == TF_STRING) storage->string_count = length / sizeof(TF_TString);
   return tensor_on(type, dims, num_dims, storage);
 }
 
@@ -195,7 +196,6 @@ TF_Tensor* headrace_pack_strings(const int64_t* dims, int rank, const char* join
   size_t count = count_of(dims, rank);
   TF_Tensor* tensor = TF_AllocateTensor(TF_STRING, dims, rank, count * sizeof(TF_TString));
   if (!tensor) return NULL;
-  tensor->storage->string_count = count;
   TF_TString* elements = (TF_TString*)tensor->data;
   for (size_t index = 0; index < count; joined += sizes[index++]) {
     TF_TString_Copy(elements + index, joined, sizes[index]);
