@@ -4,13 +4,9 @@ It calls only the methods that take one literal name: `rm`, `mv`, `copy`, `cat` 
 wildcards. Implementations differ in what they allow, so each rule is checked here.
 """
 
-import atexit
 import contextlib
 import datetime
 import importlib.util
-import os
-import tempfile
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,16 +15,15 @@ from fsspec.registry import known_implementations
 
 from headrace._src.base import errors
 from headrace._src.fs import paths
-from headrace._src.fs.handles import CHUNK_BYTES
+from headrace._src.fs.adapter_files import StoreReader, StoreRegion, StoreWriter, call
+from headrace._src.fs.failures import naming
+from headrace._src.fs.filesystem import total_left
 from headrace._src.fs.plugins import Status
 
 # These have buckets of objects, and a folder only where an object's name has a slash.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oci", "oss", "tos"}
-_LARGEST_IN_MEMORY = 64 << 20
+_MOST_SEEN_FOLDERS = 10_000
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "created")
-# Clients share no class for a lost connection, so these are looked for in their classes' names.
-_LOST = ("Connect", "Timeout", "Payload", "IncompleteRead", "HTTPClientError", "ResponseStreaming")
-_writers: "weakref.WeakSet[_Writer]" = weakref.WeakSet()
 
 
 def class_for(scheme: str, path: str) -> Any:
@@ -60,100 +55,6 @@ def adapted(scheme: str, source: Any) -> "Adapter":
     return kind(scheme if scheme in own else own[0], source)
 
 
-def _call(method: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    try:
-        return method(*arguments, **keywords)
-    except Exception as error:
-        kinds = [each.__name__ for x in (error, error.__cause__) for each in type(x).__mro__]
-        if any(word in name for name in kinds for word in _LOST):
-            raise ConnectionError(f"the connection failed: {error}") from error
-        if "NoCredentialsError" in kinds:
-            raise PermissionError(str(error)) from error
-        if isinstance(error, FileNotFoundError):  # Its text is often just the path.
-            raise FileNotFoundError("No such file or directory") from error
-        raise
-
-
-class _Reader:
-    def __init__(self, store: Any, key: str, size: int) -> None:
-        self._store, self._key, self._size = store, key, size
-
-    def read(self, offset: int, count: int) -> bytes:
-        if (end := min(offset + count, self._size)) <= offset:
-            return b""
-        data = _call(self._store.cat_file, self._key, start=offset, end=end)
-        if len(data) > end - offset:
-            raise OSError("the filesystem gave more than the part that was asked for")
-        return data
-
-    def close(self) -> None:
-        pass
-
-
-class _Writer:
-    """Collects a file locally, and sends the whole of it when it is flushed or closed."""
-
-    def __init__(self, store: Any, key: str) -> None:
-        self._store, self._key = store, key
-        self._folder = tempfile.TemporaryDirectory(prefix="headrace-")
-        self._file = open(os.path.join(self._folder.name, "file"), "w+b")  # noqa: SIM115
-        self._is_unsent = True
-        _writers.add(self)
-        # Last of all, so that it runs before the temporary folders go.
-        atexit.unregister(_close_writers)
-        atexit.register(_close_writers)
-
-    def append(self, data: bytes) -> None:
-        self._file.write(data)
-        self._is_unsent = True
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def flush(self) -> None:
-        if not self._is_unsent:
-            return
-        self._file.flush()
-        if self.tell() > _LARGEST_IN_MEMORY and self._store.async_impl:
-            _call(self._store.put_file, self._file.name, self._key)
-        else:
-            self._file.seek(0)
-            _call(self._store.pipe_file, self._key, self._file.read())
-        self._is_unsent = False
-
-    def discard(self) -> None:
-        self._is_unsent = False
-
-    def close(self) -> None:
-        try:
-            self.flush()
-        finally:
-            self.discard()
-            self._file.close()
-            self._folder.cleanup()
-
-
-def _close_writers() -> None:
-    """Later, the thread that talks to the store is gone, and closing would wait for ever."""
-    with contextlib.ExitStack() as stack:
-        for writer in _writers:
-            stack.callback(writer.close)
-
-
-class _Region:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
-    def data(self) -> bytes:
-        return self._data
-
-    def length(self) -> int:
-        return len(self._data)
-
-    def close(self) -> None:
-        pass
-
-
 def _nanoseconds(info: dict[str, Any]) -> int:
     time = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
     if isinstance(time, str):
@@ -167,7 +68,7 @@ def _nanoseconds(info: dict[str, Any]) -> int:
 class Adapter:
     """A name is what follows `scheme:/`, so it starts with two slashes if the URI has no host."""
 
-    Reader, Writer, Region = _Reader, _Writer, _Region
+    Reader, Writer, Region = StoreReader, StoreWriter, StoreRegion
 
     def __init__(self, protocol: str, source: Any) -> None:
         self._protocol, self._source = protocol, source
@@ -197,7 +98,7 @@ class Adapter:
         """The fsspec filesystem, and its own name for the file."""
         uri, store = f"{self._protocol}:/{name}", self._source
         if isinstance(store, type):  # fsspec keeps its instances, and knows when to make another.
-            store = _call(store, **self._keywords(uri))
+            store = call(store, **self._keywords(uri))
         store.invalidate_cache()  # Others write there too.
         key = store._strip_protocol(uri)
         if "::" in key and not key.startswith(store.root_marker):  # It was taken for a chain.
@@ -209,7 +110,7 @@ class Adapter:
             return Status(0, 0, True)
         store, key = self._place(name)
         try:
-            info = _call(store.info, key)
+            info = call(store.info, key)
         except (FileNotFoundError, NotADirectoryError):
             return None
         return Status(info.get("size") or 0, _nanoseconds(info), info["type"] == "directory")
@@ -252,44 +153,44 @@ class Adapter:
             raise IsADirectoryError("Is a directory")
         return found
 
-    def open_to_read(self, name: str) -> _Reader:
-        return _Reader(*self._place(name), self.get_file_size(name))
+    def open_to_read(self, name: str) -> StoreReader:
+        return StoreReader(*self._place(name), self.get_file_size(name))
 
     def read_file(self, name: str) -> bytes:
         self.get_file_size(name)
         store, key = self._place(name)
-        return bytes(_call(store.cat_file, key))
+        return bytes(call(store.cat_file, key))
 
-    def open_region(self, name: str) -> _Region:
+    def open_region(self, name: str) -> StoreRegion:
         if not (data := self.read_file(name)):
             raise errors.invalid(f"{self._protocol}:/{name} is empty, so it cannot be mapped")
-        return _Region(data)
+        return StoreRegion(data)
 
-    def open_to_write(self, name: str) -> _Writer:
+    def open_to_write(self, name: str) -> StoreWriter:
         self._check_target(name)
-        return _Writer(*self._place(name))
+        return StoreWriter(*self._place(name))
 
-    def open_to_append(self, name: str) -> _Writer:
+    def open_to_append(self, name: str) -> StoreWriter:
         found = self._check_target(name)
-        writer = _Writer(*self._place(name))
+        writer = StoreWriter(*self._place(name))
         if found:
-            reader = _Reader(*self._place(name), found.length)
-            try:
-                while data := reader.read(writer.tell(), CHUNK_BYTES):
-                    writer.append(data)
-            finally:
-                writer.discard()  # Nothing is new yet.
+            writer.start_with(StoreReader(*self._place(name), found.length))
+            writer.discard()  # Nothing is new yet.
         return writer
 
     def get_children(self, name: str) -> list[str]:
         if not self.stat(name).is_directory:
             raise NotADirectoryError("Not a directory")
+        return list({child for child, _ in self._listing(name)})
+
+    def _listing(self, name: str) -> Iterator[tuple[str, bool]]:
+        """Each child, and whether it is a folder."""
         store, key = self._place(name)
-        listed = {each["name"].rstrip("/") for each in _call(store.ls, key, detail=True)}
-        # The object that marks a folder is listed in it.
-        names = {x.rpartition("/")[2] for x in listed if x.strip("/") != key.strip("/")}
-        # Such a name would lead somewhere else, and a recursive delete would follow it.
-        return list(names - {"", ".", ".."})
+        for each in call(store.ls, key, detail=True):
+            child = each["name"].rstrip("/").rpartition("/")[2]
+            # The object that marks a folder is listed in it. And dots would lead somewhere else.
+            if each["name"].strip("/") != key.strip("/") and child not in ("", ".", ".."):
+                yield child, each["type"] == "directory"
 
     def create_dir(self, name: str) -> None:
         if self._info(name):
@@ -300,12 +201,12 @@ class Adapter:
 
     def _make_folder(self, name: str) -> None:
         store, key = self._place(name)
-        _call(store.mkdir, key, create_parents=False)
+        call(store.mkdir, key, create_parents=False)
 
     def delete_file(self, name: str) -> None:
         self.get_file_size(name)
         store, key = self._place(name)
-        _call(store.rm_file, key)
+        call(store.rm_file, key)
 
     def delete_dir(self, name: str) -> None:
         if self.get_children(name):
@@ -314,30 +215,44 @@ class Adapter:
 
     def _remove_folder(self, name: str) -> None:
         store, key = self._place(name)
-        _call(store.rmdir, key)
+        call(store.rmdir, key)
 
     def copy_file(self, source: str, target: str) -> None:
         reader = self.open_to_read(source)
         self._check_target(target)
         self._copy(reader, target)
 
-    def _copy(self, reader: _Reader, target: str) -> None:
+    def _copy(self, reader: StoreReader, target: str) -> None:
         store, key = self._place(target)
-        if store is reader._store:
+        if store is reader.store:
             with contextlib.suppress(NotImplementedError):
-                _call(store.cp_file, reader._key, key)
+                call(store.cp_file, reader.key, key)
                 return
-        with contextlib.closing(_Writer(store, key)) as writer:
-            try:
-                while data := reader.read(writer.tell(), CHUNK_BYTES):
-                    writer.append(data)
-            except BaseException:
-                writer.discard()
-                raise
+        with contextlib.closing(StoreWriter(store, key)) as writer:
+            writer.start_with(reader)
 
 
 class ObjectStore(Adapter):
     """An empty folder is an empty object whose name ends in a slash. Buckets are left alone."""
+
+    def __init__(self, protocol: str, source: Any) -> None:
+        super().__init__(protocol, source)
+        # Finding a folder takes two requests. This is trusted only for the parent of a path, where
+        # a stale entry at worst lets an object be written, as the store itself would.
+        self._seen_folders: set[str] = set()
+
+    def _info(self, name: str) -> Status | None:
+        found = super()._info(name)
+        self._note(name, found is not None and found.is_directory)
+        return found
+
+    def _note(self, name: str, is_folder: bool) -> None:
+        if len(self._seen_folders) > _MOST_SEEN_FOLDERS:
+            self._seen_folders.clear()
+        (self._seen_folders.add if is_folder else self._seen_folders.discard)(name)
+
+    def _has_parent(self, name: str) -> bool:
+        return name.rpartition("/")[0] in self._seen_folders or super()._has_parent(name)
 
     def translate_name(self, uri: str) -> str:
         if "?versionId=" in uri:  # It would be taken for the object whose name ends before it.
@@ -347,9 +262,9 @@ class ObjectStore(Adapter):
     def _keywords(self, uri: str) -> dict[str, Any]:
         return {"use_listings_cache": False, **super()._keywords(uri)}
 
-    def open_to_put(self, name: str) -> _Writer:
+    def open_to_put(self, name: str) -> StoreWriter:
         self._check_target(name, needs_parent=False)
-        return _Writer(*self._place(name))
+        return StoreWriter(*self._place(name))
 
     def copy_object(self, source: str, target: str) -> None:
         reader = self.open_to_read(source)
@@ -360,9 +275,36 @@ class ObjectStore(Adapter):
         if name.count("/") == 1:
             raise FileNotFoundError("the bucket does not exist")
         store, key = self._place(name)
-        _call(store.pipe_file, f"{key}/", b"")
+        call(store.pipe_file, f"{key}/", b"")
+        self._note(name, True)
 
     def _remove_folder(self, name: str) -> None:
         if name.count("/") > 1:
             store, key = self._place(name)
-            _call(store.rm_file, f"{key}/")
+            with contextlib.suppress(
+                FileNotFoundError
+            ):  # It may have no object of its own.
+                call(store.rm_file, f"{key}/")
+            self._note(name, False)
+
+    def delete_recursively(self, name: str) -> tuple[int, int, errors.OpError | None]:
+        if name == "/":
+            raise errors.invalid(f"{self._protocol}:// names no bucket")
+        return self._delete(name, self.stat(name).is_directory)
+
+    def _delete(self, name: str, is_folder: bool) -> tuple[int, int, errors.OpError | None]:
+        """A listing says what each child is, which saves most of the fallback's requests."""
+        left = []
+        try:
+            with naming(f"{self._protocol}:/{name}"):
+                if not is_folder:
+                    store, key = self._place(name)
+                    call(store.rm_file, key)
+                    return 0, 0, None
+                left = [self._delete(f"{name}/{x}", kind) for x, kind in self._listing(name)]
+                self._remove_folder(name)
+        except errors.UnavailableError:
+            raise
+        except errors.OpError as error:
+            left.append((not is_folder, is_folder, error))
+        return total_left(left)

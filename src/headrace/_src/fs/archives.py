@@ -22,6 +22,7 @@ from headrace._src.fs.failures import naming
 
 _CHUNK_BYTES = 1 << 20
 _LARGEST_TAR_HEADER = 1 << 20
+_LONGEST_CHAIN = 8  # Of links to links.
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
 
 
@@ -98,34 +99,18 @@ def _check_size(source: str, size: int) -> None:
 
 
 class _Header(tarfile.TarInfo):
-    """By itself, tarfile takes a damaged header for the end, and reads a long one whole."""
-
-    @classmethod
-    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Any:
-        return cls._checked(buf, super().frombuf, encoding, errors)
-
-    @classmethod
-    def _frombuf(cls, buf: Any, *arguments: Any, **keywords: Any) -> Any:
-        return cls._checked(buf, super()._frombuf, *arguments, **keywords)  # type: ignore[misc]
-
-    @staticmethod
-    def _checked(block: bytes, parse: Any, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            header = parse(block, *arguments, **keywords)
-        except tarfile.HeaderError as error:
-            if block == bytes(tarfile.BLOCKSIZE):
-                raise
-            raise tarfile.ReadError(str(error)) from None
-        if header.size < 0 or (header.type in b"xXgLK" and header.size > _LARGEST_TAR_HEADER):
-            raise tarfile.ReadError(f"a header claims {header.size:,} bytes")
-        return header
+    def _proc_member(self, archive: Any) -> Any:
+        """tarfile's hook for subclasses. It would read an extended header whole, at any length."""
+        if self.size < 0 or (self.type in b"xXgLK" and self.size > _LARGEST_TAR_HEADER):
+            raise tarfile.ReadError(f"a header claims {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 class _Unpacker:
     def __init__(self, source: str, folder: str) -> None:
         self._source, self._folder = source, folder
         self._bytes = self._members = 0
-        self._links: list[tuple[str, str]] = []
+        self._links: dict[str, str] = {}
 
     def unpack(self, path: str) -> None:
         files.make_directories(self._folder)
@@ -186,7 +171,7 @@ class _Unpacker:
                     raise errors.unimplemented(f"{self._source}: {error}") from None
                 if content is not None and modes.S_ISLNK(member.external_attr >> 16):
                     with content:
-                        self._add_link(name, os.fsdecode(content.read(4096)))
+                        self._add_link(name, os.fsdecode(content.read(4096)), is_symbolic=True)
                 else:
                     self._write(name, content)
 
@@ -195,24 +180,30 @@ class _Unpacker:
             for member in archive:
                 self._count(member.size)
                 if member.issym():
-                    self._add_link(member.name, member.linkname)
+                    self._add_link(member.name, member.linkname, is_symbolic=True)
                 elif member.islnk():
-                    self._links.append((member.name, member.linkname))
+                    self._add_link(member.name, member.linkname)
                 elif member.isdir() or member.isfile():
                     self._write(member.name, archive.extractfile(member))
                 else:
                     raise errors.invalid(f"{self._source} has a special file: {member.name!r}")
+            # tarfile stops at the first of two empty blocks, but also at a cut or damaged header.
+            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError("it has no proper end")
             # The checksum of compressed data comes after all of it.
             while rest := archive.fileobj.read(_CHUNK_BYTES):
                 self._count(len(rest))
 
-    def _add_link(self, name: str, target: str) -> None:
-        self._links.append((name, posixpath.join(posixpath.dirname(name), target)))
+    def _add_link(self, name: str, target: str, is_symbolic: bool = False) -> None:
+        self._place(name)
+        start = posixpath.dirname(name) if is_symbolic else ""
+        self._links[posixpath.normpath(name)] = posixpath.normpath(posixpath.join(start, target))
 
     def _copy_links(self) -> None:
         """A link becomes a copy of the member that it names."""
-        for name, target in self._links:
-            target = posixpath.normpath(target)
+        for name, target in self._links.items():
+            for _ in range(_LONGEST_CHAIN):
+                target = self._links.get(target, target)
             is_inside = target.partition("/")[0] not in ("", "..")
             if not (is_inside and os.path.isfile(path := self._place(target))):
                 raise errors.invalid(

@@ -196,8 +196,7 @@ class Filesystem:
                 (self.delete_file if names is None else self.delete_dir)(path)
         except OpError as error:
             left.append((1, 0, error) if names is None else (0, 1, error))
-        first = next((error for _, _, error in left if error is not None), None)
-        return sum(each[0] for each in left), sum(each[1] for each in left), first
+        return total_left(left)
 
     def copy_file(self, source: str, target: str) -> None:
         if self._is_same(source, target):
@@ -242,6 +241,12 @@ class Filesystem:
 
     def get_option(self, name: str) -> list[Any]:
         return list(self._run("get_option", f"the option {name!r}", name))
+
+
+def total_left(left: Sequence[tuple[int, int, OpError | None]]) -> tuple[int, int, OpError | None]:
+    """One outcome of `delete_recursively` for several."""
+    first = next((error for _, _, error in left if error is not None), None)
+    return sum(each[0] for each in left), sum(each[1] for each in left), first
 
 
 def _option_value(name: str, value: Any) -> Any:

@@ -120,7 +120,7 @@ def undisturbed(path: str, read: Callable[[], Result]) -> Result:
 def _stamp(folder: str) -> Any:
     """The index has a checksum of each variable, so it differs where times are too coarse to."""
     try:
-        if (graph := graph_file_in(folder)) is None:
+        if not files.is_directory(folder) or (graph := graph_file_in(folder)) is None:
             return None
         status, index = managing.status(graph), paths.join(paths.parent(graph), _INDEX)
         return graph, status, files.exists(index) and files.read_bytes(index)
