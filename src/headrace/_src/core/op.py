@@ -196,6 +196,12 @@ class Op:
         is_plain = self.has_one_output and not (self.takes_context or self.has_list_input)
         return self._kernel_with(attrs) if is_plain and not any(self._narrow(attrs)) else None
 
+    def nested_kernel(self, attrs: Attrs) -> Callable[..., Any] | None:
+        """As `bare`, but a list of inputs comes as a list, and there may be several results."""
+        outputs = self.signature.outputs
+        is_plain = outputs and not self.takes_context and not any(x.is_list for x in outputs)
+        return self._kernel_with(attrs) if is_plain and not any(self._narrow(attrs)) else None
+
     def bind(self, attrs: Attrs) -> Callable[..., list[Array]]:
         """The kernel as a function from flat arrays (and `context=`) to a list of arrays."""
         if (owner := attrs.get(OWNER_ATTR)) is not None:

@@ -18,8 +18,11 @@ _ALIVE: "weakref.WeakValueDictionary[Hashable, Weight]" = weakref.WeakValueDicti
 
 def identity_of(array: Array) -> Hashable:
     """A key that two arrays share only if they are equal. Keep the array alive while it is used."""
-    if array.size > _SMALL or array.dtype.hasobject:
+    if array.size > _SMALL:
         return id(array)
+    if array.dtype.hasobject:
+        items = tuple(array.flat)
+        return (array.shape, items) if all(type(each) is bytes for each in items) else id(array)
     return array.dtype, array.shape, array.tobytes()
 
 

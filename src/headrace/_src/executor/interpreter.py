@@ -13,15 +13,16 @@ from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context
 from headrace._src.core.op import KERNEL_FAULTS, check_sizes
 from headrace._src.core.signature import Body
-from headrace._src.core.spec import Spec
 from headrace._src.executor.recording import Recording
+from headrace._src.executor.unrolled import REMEMBERED_SHAPES, Step, explained, unrolled
 from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_dead_values
 from headrace._src.opkit.branching import chosen_branch
 
 # Gives the callable for one of a node's function attributes.
 Binder = Callable[[Node, Function], Body]
 
-_REMEMBERED_SHAPES = 256
+CALLS_BEFORE_UNROLLING = 32  # That takes as long as it saves in about so many calls.
+_MOST_UNROLLED = 4000  # Steps.
 _DEAD: Any = object()
 
 
@@ -49,7 +50,7 @@ def _checker(node: Node) -> Callable[[Sequence[Array]], None] | None:
             key += (tuple(array.flat) if holds_objects else array.tobytes(),)
         if key not in passed:
             node.op.validate(arrays, node.attrs)
-            if len(passed) >= _REMEMBERED_SHAPES:
+            if len(passed) >= REMEMBERED_SHAPES:
                 passed.clear()
             passed.add(key)
 
@@ -106,11 +107,20 @@ class Interpreter:
         self._steps.reverse()
         leaves = [node.op.name for node in nodes if not any(node.functions())]
         self._count_ops = runtime_metrics.uncompiled_ops.ticker(self, leaves)
+        self._function, self._calls = function, 0
+        self._unrolled: Body | None = None
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
         if not context.node:  # The outermost function silences NumPy's warnings for all of them.
             with np.errstate(all="ignore"):
                 return self(context.at("."), arguments)
+        if self._unrolled and context.deadline is None:
+            results = self._unrolled(context, arguments)
+            self._count_ops()
+            return results
+        self._calls += 1
+        if self._calls == CALLS_BEFORE_UNROLLING:
+            self._unroll()
         values = [*arguments, *self._blank]
         dead: set[Node] | None = set() if self._has_dead_values else None
         is_plain = dead is None and context.deadline is None
@@ -138,15 +148,18 @@ class Interpreter:
                 for slot in finished:
                     values[slot] = None
         except KERNEL_FAULTS as fault:
-            pairs = zip(node.inputs, arrays, strict=True)
-            specs = [Spec(value.dtype, np.shape(array)) for value, array in pairs]
-            raise node.op.explain(fault, specs, node.attrs, node.name) from None
+            raise explained(node, arrays, fault) from None
         self._count_ops()
         results = list(self._results(values))
         for name, result in zip(self._names, results, strict=True) if dead is not None else ():
             if result is _DEAD:
                 raise invalid(f'the node "{name}" has no value: it is on a branch not taken')
         return results
+
+    def _unroll(self) -> None:
+        if not self._has_dead_values and 0 < len(self._steps) <= _MOST_UNROLLED:
+            steps = [Step(node, check, run) for node, _, check, run, *_ in self._steps]
+            self._unrolled = unrolled(self._function, steps)
 
 
 def _route(node: Node, arrays: Sequence[Any], dead: set[Node]) -> list[Any] | None:

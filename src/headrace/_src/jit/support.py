@@ -154,6 +154,10 @@ def multiply_adds(node: Node) -> int:
     return outputs
 
 
-def gain(node: Node) -> int:
+def gain(node: Node) -> float:
     """About how many cheap NumPy calls compiling the node saves."""
-    return 0 if node.op.name in _MOVES else 3 if node.op.name in _LONG else 1
+    if node.op.name in _MOVES or node.op.name in _LONG:
+        return 3 * (node.op.name in _LONG)
+    # Counters and sizes come in runs with about as many inputs and results to copy as ops.
+    is_index = all(x.rank == 0 and not x.dtype.is_floating for x in node.outputs)
+    return 0.4 if is_index else 1

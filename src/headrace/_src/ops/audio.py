@@ -1,6 +1,7 @@
 """WAV files, and the spectral features that keyword spotters compute from them."""
 
 import functools
+import itertools
 import struct
 
 import numpy as np
@@ -9,6 +10,7 @@ from headrace._src.base import limits
 from headrace._src.opkit import Array, Shape, Spec, invalid, op
 
 _FULL_SCALE = np.float32(1 << 15)
+_BLOCK_SAMPLES = 8192  # Larger temporary arrays go back to the system, and fault in again.
 _CHUNK = struct.Struct("<4sI")
 _FORMAT = struct.Struct("<HHIIHH")
 _CHUNKS_BEFORE_FORMAT = (b"JUNK", b"bext", b"iXML", b"qlty", b"mext", b"levl", b"link", b"axml")
@@ -136,11 +138,14 @@ def AudioSpectrogram(
     signal = input.T.astype(np.float64, order="C")
     strides = (signal.strides[0], 8 * stride, 8)
     windows: Array = np.ndarray((*frames, window_size), np.float64, signal, strides=strides)
-    padded = np.zeros((*frames, length))
-    np.multiply(windows, _hann_window(window_size), out=padded[..., :window_size])
-    parts = np.fft.rfft(padded).view(np.float64)
-    np.square(parts, out=parts)
-    power = (parts[..., ::2] + parts[..., 1::2]).astype(np.float32)
+    power, count = np.empty((*frames, length // 2 + 1), np.float32), -(-_BLOCK_SAMPLES // length)
+    padded = np.zeros((count, length))
+    for channel, start in itertools.product(range(frames[0]), range(0, frames[1], count)):
+        some = windows[channel, start : start + count]
+        np.multiply(some, _hann_window(window_size), out=padded[: len(some), :window_size])
+        parts = np.fft.rfft(padded[: len(some)]).view(np.float64)
+        np.square(parts, out=parts)
+        np.add(parts[:, ::2], parts[:, 1::2], out=power[channel, start : start + count])
     return power if magnitude_squared else np.sqrt(power, out=power)
 
 
