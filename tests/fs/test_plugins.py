@@ -205,6 +205,17 @@ def test_a_local_link_is_followed_before_two_dots(tmp_path):
     assert (tmp_path / "a" / "x").exists()
 
 
+def test_deleting_through_fsspec_follows_no_link(tmp_path):
+    for name in ("kept", "gone"):
+        (tmp_path / name).mkdir()
+    kept = write(tmp_path / "kept" / "x")
+    for link in ("link", "gone/link"):
+        (tmp_path / link).symlink_to(tmp_path / "kept")
+    for name in ("link", "gone"):
+        gfile.rmtree(f"local://{tmp_path}/{name}")
+    assert os.listdir(tmp_path) == ["kept"] and kept.exists()
+
+
 @pytest.fixture(params=["local", "memory"])
 def folder(request, tmp_path, memory):
     return str(tmp_path) if request.param == "local" else memory

@@ -65,6 +65,10 @@ def _nanoseconds(info: dict[str, Any]) -> int:
     return int(time * 1e9) if isinstance(time, int | float) else 0
 
 
+def _is_real_folder(info: dict[str, Any]) -> bool:
+    return info["type"] == "directory" and not info.get("islink")
+
+
 class Adapter:
     """A name is what follows `scheme:/`, so it starts with two slashes if the URI has no host."""
 
@@ -184,13 +188,13 @@ class Adapter:
         return list({child for child, _ in self._listing(name)})
 
     def _listing(self, name: str) -> Iterator[tuple[str, bool]]:
-        """Each child, and whether it is a folder."""
+        """Each child, and whether it is a folder and no link."""
         store, key = self._place(name)
         for each in call(store.ls, key, detail=True):
             child = each["name"].rstrip("/").rpartition("/")[2]
             # The object that marks a folder is listed in it. And dots would lead somewhere else.
             if each["name"].strip("/") != key.strip("/") and child not in ("", ".", ".."):
-                yield child, each["type"] == "directory"
+                yield child, _is_real_folder(each)
 
     def create_dir(self, name: str) -> None:
         if self._info(name):
@@ -216,6 +220,30 @@ class Adapter:
     def _remove_folder(self, name: str) -> None:
         store, key = self._place(name)
         call(store.rmdir, key)
+
+    def delete_recursively(self, name: str) -> tuple[int, int, errors.OpError | None]:
+        is_folder = self.stat(name).is_directory
+        if is_folder and name != "/":
+            store, key = self._place(name)
+            is_folder = _is_real_folder(call(store.info, key))
+        return self._delete(name, is_folder)
+
+    def _delete(self, name: str, is_folder: bool) -> tuple[int, int, errors.OpError | None]:
+        """Unlike the fallback, this follows no link, and takes each child's kind from a listing."""
+        left = []
+        try:
+            with naming(f"{self._protocol}:/{name}"):
+                if not is_folder:
+                    store, key = self._place(name)
+                    call(store.rm_file, key)
+                    return 0, 0, None
+                left = [self._delete(f"{name}/{x}", kind) for x, kind in self._listing(name)]
+                self._remove_folder(name)
+        except errors.UnavailableError:
+            raise
+        except errors.OpError as error:
+            left.append((not is_folder, is_folder, error))
+        return total_left(left)
 
     def copy_file(self, source: str, target: str) -> None:
         reader = self.open_to_read(source)
@@ -281,9 +309,7 @@ class ObjectStore(Adapter):
     def _remove_folder(self, name: str) -> None:
         if name.count("/") > 1:
             store, key = self._place(name)
-            with contextlib.suppress(
-                FileNotFoundError
-            ):  # It may have no object of its own.
+            with contextlib.suppress(FileNotFoundError):  # It may have no object of its own.
                 call(store.rm_file, f"{key}/")
             self._note(name, False)
 
@@ -291,20 +317,3 @@ class ObjectStore(Adapter):
         if name == "/":
             raise errors.invalid(f"{self._protocol}:// names no bucket")
         return self._delete(name, self.stat(name).is_directory)
-
-    def _delete(self, name: str, is_folder: bool) -> tuple[int, int, errors.OpError | None]:
-        """A listing says what each child is, which saves most of the fallback's requests."""
-        left = []
-        try:
-            with naming(f"{self._protocol}:/{name}"):
-                if not is_folder:
-                    store, key = self._place(name)
-                    call(store.rm_file, key)
-                    return 0, 0, None
-                left = [self._delete(f"{name}/{x}", kind) for x, kind in self._listing(name)]
-                self._remove_folder(name)
-        except errors.UnavailableError:
-            raise
-        except errors.OpError as error:
-            left.append((not is_folder, is_folder, error))
-        return total_left(left)

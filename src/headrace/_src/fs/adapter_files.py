@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import tempfile
 import weakref
@@ -58,9 +59,7 @@ class StoreWriter:
         self._file = open(os.path.join(self._folder.name, "file"), "w+b")  # noqa: SIM115
         self._is_unsent = True
         _writers.add(self)
-        # Last of all, so that it runs before the temporary folders go.
-        atexit.unregister(_close_writers)
-        atexit.register(_close_writers)
+        _close_writers_at_exit()
 
     def append(self, data: bytes) -> None:
         self._file.write(data)
@@ -98,6 +97,12 @@ class StoreWriter:
             self.discard()
             self._file.close()
             self._folder.cleanup()
+
+
+@functools.cache
+def _close_writers_at_exit() -> None:
+    """Called once a temporary folder exists, so that the writers close before those are deleted."""
+    atexit.register(_close_writers)
 
 
 def _close_writers() -> None:

@@ -72,8 +72,9 @@ def _deflater(options: TFRecordOptions) -> Any:
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if options.flush_mode not in (None, *range(zlib.Z_FINISH), zlib.Z_BLOCK):
         raise errors.invalid(f"flush_mode must leave the stream open, got {options.flush_mode}")
+    settings.setdefault("wbits", records.WINDOW_BITS[compression])
     try:
-        return zlib.compressobj(**{"wbits": records.WINDOW_BITS[compression]} | settings)
+        return zlib.compressobj(**settings)
     except (ValueError, zlib.error):
         raise errors.invalid(f"zlib does not take the settings {settings}") from None
 
