@@ -28,6 +28,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             identity_n is_symbolic_tensor is_tensor stop_gradient type_spec_from_value""",
         "api.control_flow": "case cond switch_case while_loop",
         "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
+        "api.device_spec": "DeviceSpec",
         "api.diagnostics": "get_logger",
         "api.graphs": "gradients import_graph_def",
         "api.hessians": "hessians",

@@ -120,6 +120,7 @@ def device(device_name: Any) -> Iterator[None]:
     name = (
         device_name if isinstance(device_name, str) else getattr(device_name, "name", device_name)
     )
+    name = name.to_string() if hasattr(name, "to_string") else name
     graph = current_graph()
     if graph is None and name is not None and not isinstance(name, str):
         refusal = RuntimeError if callable(name) else ValueError
