@@ -28,6 +28,7 @@ lint: .venv-develop/installed
 	$(DEVELOP)/python tools/index_v1.py --check
 	$(DEVELOP)/python tools/ops_table.py --check
 	$(DEVELOP)/python tools/api_table.py --check
+	$(DEVELOP)/python tools/c_api_table.py --check
 	$(DEVELOP)/python tools/unicode_scripts.py --check
 
 generate: .venv-develop/installed
@@ -35,6 +36,7 @@ generate: .venv-develop/installed
 	$(DEVELOP)/python tools/index_v1.py
 	$(DEVELOP)/python tools/ops_table.py
 	$(DEVELOP)/python tools/api_table.py
+	$(DEVELOP)/python tools/c_api_table.py
 	$(DEVELOP)/python tools/unicode_scripts.py
 
 bench: .venv-bench/installed $(MODEL_NAMES:%=$(MODELS)/%/case.json)

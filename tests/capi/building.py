@@ -96,8 +96,12 @@ class Workshop:
         return [f"-I{self.prefix}/include", f"-L{self.prefix}/lib", "-ltensorflow"]
 
     @property
+    def stubs(self):
+        return self.once("stubs", _stub_real_libraries)
+
+    @property
     def real_flags(self):
-        stubs = self.once("stubs", _stub_real_libraries)
+        stubs = self.stubs
         return [f"-I{TENSORFLOW}/include", f"-L{stubs}", *(f"-l:{x}" for x in REAL_LIBRARIES)]
 
     def binary(self, source):

@@ -65,6 +65,12 @@ IN_CONTEXTS(e3_e18_copies_and_memory) {
   CHECK(TF_TensorData(resolved) == memory && memory[0] == 1 && !releases);
   TF_DeleteTensor(resolved);
   CHECK(is_asynchronous || releases == 1);
+  TFE_TensorHandle* negated = execute(op_on(context, "Neg", m, NULL));
+  resolved = TFE_TensorHandleResolve(negated, s);
+  *(float*)TF_TensorData(resolved) = 9;
+  TF_DeleteTensor(resolved);
+  CHECK_TENSOR(value_of(execute(op_on(context, "Neg", negated, NULL))), "float[2,2] -9 2 3 4");
+  TFE_DeleteTensorHandle(negated);
   CHECK(!TFE_TensorHandleCopyToDevice(m, context, "NoSuchDevice:0", s));
   EXPECT(TF_INVALID_ARGUMENT);
   CHECK(!TFE_TensorHandleCopyToDevice(m, context, "CPU:2", s));

@@ -15,4 +15,6 @@ GRAPHS = {
 
 def prepare(folder):
     for name, text in GRAPHS.items():
-        (folder / name).write_bytes(text_format.Parse(text, messages.GraphDef()).SerializeToString())
+        (folder / name).write_bytes(
+            text_format.Parse(text, messages.GraphDef()).SerializeToString()
+        )

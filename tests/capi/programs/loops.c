@@ -166,6 +166,25 @@ ON_GRAPH(integers_have_gradients_too) {
   CHECK_TENSOR(fetch(found[1]), "int[] 9");
 }
 
+// The way in which the Rust crate's optimisers train.
+ON_GRAPH(a_reference_variable_trains) {
+  TF_OperationDescription* description = start("VariableV2", "w", NONE, NONE);
+  TF_SetAttrType(description, "dtype", TF_FLOAT);
+  TF_SetAttrShape(description, "shape", NULL, 0);
+  TF_Output w = finish(description), gradient;
+  const TF_Operation* assign = add("Assign", "assign", w, constant("first", float_scalar(1))).oper;
+  TF_Output loss = add("Square", "loss", add("Sub", "error", w, constant("wanted", float_scalar(5))), NONE);
+  TF_AddGradients(g, &loss, 1, &w, 1, NULL, s, &gradient);
+  description = start("ApplyGradientDescent", "step", w, constant("rate", float_scalar(0.25f)));
+  TF_AddInput(description, gradient);
+  const TF_Operation* step = finish(description).oper;
+  TF_Session* session = new_session();
+  for (int round = 0; round < 6; round++)
+    TF_SessionRun(session, NULL, NULL, NULL, 0, NULL, NULL, 0, round ? &step : &assign, 1, NULL, s);
+  CHECK_TENSOR(fetch_in(session, w, NONE, NULL, NONE, NULL), "float[] 4.875");
+  end_session(session);
+}
+
 int main(int count, char** arguments) {
   begin(count, arguments);
   RUN(w1_w2_w3_f2_a_loop);
@@ -176,5 +195,6 @@ int main(int count, char** arguments) {
   RUN(w10_no_gradient);
   RUN(w11_the_gradient_of_a_loop);
   RUN(integers_have_gradients_too);
+  RUN(a_reference_variable_trains);
   return end();
 }

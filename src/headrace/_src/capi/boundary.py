@@ -1,5 +1,6 @@
 """Makes, from a line of the table and its Python function, the callback that a trampoline calls."""
 
+import gc
 import importlib
 import sys
 import warnings
@@ -17,7 +18,7 @@ from headrace._src.capi.prototypes import (
     plain_type,
     with_numbered_handles,
 )
-from headrace._src.capi.values import Texts, items_at, present, text_at
+from headrace._src.capi.values import Texts, items_at, parse, present, text_at
 
 # The runtime raises Python's own classes where TensorFlow's Python functions do.
 _CODES = (
@@ -28,6 +29,8 @@ _CODES = (
     (PermissionError, errors.PERMISSION_DENIED),
     ((ValueError, TypeError, LookupError, OverflowError), errors.INVALID_ARGUMENT),
 )
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 5000
 
 _callbacks: dict[str, Any] = {}
 _lasting_texts = Texts()
@@ -161,4 +164,10 @@ def connect(is_own_python: bool) -> int:
     if is_own_python:  # The host's streams are not ours to write to.
         warnings.showwarning = _log  # type: ignore[assignment]
         sys.unraisablehook = lambda fault: _log(fault.exc_value)
+        # What nearly every program needs, and no later collection has to walk over.
+        importlib.import_module("headrace._src.capi.bindings.sessions")
+        parse("GraphDef", b"")
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        gc.enable()
     return int(ffi.cast("uintptr_t", _find))

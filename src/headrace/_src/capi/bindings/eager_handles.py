@@ -21,9 +21,13 @@ class Handle:
         self.number = 0
 
     def resolved(self) -> Any:
-        """A TF_Tensor of its own with the value. C may write to it, so it is never our array."""
+        """A TF_Tensor with the value. C may write to it, so the handle moves to a copy."""
         if self.memory is None:
-            self.memory = tensors.owned(tensors.new_tensor(self.tensor._array, self.tensor._dtype))
+            array, dtype = (tensor := self.tensor)._array, tensor._dtype
+            self.memory = tensors.owned(tensors.new_tensor(array, dtype))
+            if type(tensor) is Tensor and not array.dtype.hasobject:
+                self.tensor = Tensor(tensors.shared(self.memory), dtype)
+                self.tensor._identity = tensor._identity
         return self.memory
 
     def dims(self) -> tuple[int, ...]:

@@ -44,16 +44,23 @@ class _Numbers(dict[Operation, int]):
 
 
 class GraphHandle:
-    """Its sessions hold it too, so its nodes stay valid until the last of them is deleted."""
+    """Its nodes stay valid until it and all its sessions have been deleted."""
 
     def __init__(self, graph: Graph | None = None) -> None:
         self.graph, self.numbers = graph or Graph(), _Numbers()
         self.held_bytes = 0  # Of the files that it was read from.
+        self._users: list[str | None] = ["last"]  # A list, since its changes need no lock.
 
-    def __del__(self) -> None:
-        for number in self.numbers.values():
-            del _NODES[number]
-        del self.graph, self.numbers
+    def add_user(self) -> None:
+        self._users.append(None)
+
+    def release(self) -> None:
+        """Its own deletion, or that of a session."""
+        if self._users.pop() is None:
+            return
+        while self.numbers:
+            del _NODES[self.numbers.popitem()[1]]
+        del self.graph
         # A graph is full of cycles, and the collector counts objects, not the bytes of weights.
         if self.held_bytes > _LARGE:
             gc.collect()
@@ -79,6 +86,7 @@ def _source(port: Port) -> GraphTensor:
 
 
 TF_NewGraph = GraphHandle
+TF_DeleteGraph = GraphHandle.release
 
 
 def TF_GraphSetTensorShape(graph: GraphHandle, output: Port, dims: Sequence[int] | None) -> None:

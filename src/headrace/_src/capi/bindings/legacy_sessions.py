@@ -69,7 +69,7 @@ def TF_Run(
     metadata: Any,
 ) -> None:
     sessions.clear_results(results, len(fetches))
-    step, timeout = _step(handle, feeds, fetches, targets), sessions.timeout_of(options, metadata)
+    step, timeout = _step(handle, feeds, fetches, targets), sessions.timeout_of(options)
     sessions.give_results(step, step(sessions.fed_arrays(step, values), timeout), results)
 
 

@@ -55,7 +55,8 @@ def TF_FinishWhile(pointer: Any, outputs: Any) -> None:
 
 def TF_AbortWhile(pointer: Any) -> None:
     if _open_loops.pop(pointer[0].cond_graph, None):
-        del _GRAPHS[pointer.cond_graph], _GRAPHS[pointer.body_graph]
+        _GRAPHS.take(pointer.cond_graph).release()
+        _GRAPHS.take(pointer.body_graph).release()
 
 
 def _retraced(function: Any, arguments: Any) -> Any:

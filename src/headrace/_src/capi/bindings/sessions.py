@@ -10,16 +10,13 @@ from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, not_found, unimplemented
 from headrace._src.capi.bindings.device_lists import DeviceList
 from headrace._src.capi.bindings.graphs import GraphHandle, Node, Port, tensor_at
-from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.native import ffi
 from headrace._src.capi.tensors import borrowed, dtype_of, new_tensor
-from headrace._src.capi.values import fill, fill_buffer, items_at, parse, present, text_at
+from headrace._src.capi.values import fill, fill_buffer, parse, present, text_at
 from headrace._src.core.context import Resources
 from headrace._src.session.session import Session
 from headrace._src.session.steps import Step
 
-_MOST_STEPS = 256
-_NODES = HANDLES["TF_Operation"]
 _NULL = ffi.NULL
 
 live_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
@@ -45,7 +42,7 @@ class SessionHandle:
         )
         if target:
             self.session._resources = served[target]
-        self.steps: dict[Any, tuple[Step, list[int]]] = {}
+        self.steps: dict[bytes, Any] = {}  # What TF_SessionRun has prepared.
         self.graph = graph
         live_sessions.add(self.session)
 
@@ -59,13 +56,19 @@ class SessionHandle:
 
 
 TF_NewSessionOptions = SessionOptions
-TF_NewSession = SessionHandle
 TF_CloseSession = SessionHandle.close
+
+
+def TF_NewSession(graph: GraphHandle, options: SessionOptions) -> SessionHandle:
+    handle = SessionHandle(graph, options)
+    graph.add_user()
+    return handle
 
 
 def TF_DeleteSession(handle: SessionHandle) -> None:
     handle.close()
-    del handle.session, handle.graph  # In this order, so that the graph's end frees both.
+    del handle.session  # First, so that the graph's end frees both.
+    handle.graph.release()
 
 
 def TF_SetTarget(options: SessionOptions, target: str) -> None:
@@ -76,10 +79,8 @@ def TF_SetConfig(options: SessionOptions, proto: bytes) -> None:
     options.config = parse("ConfigProto", proto)
 
 
-def timeout_of(options: Any, metadata: Any) -> int:
-    """In milliseconds. No run metadata is collected, so that buffer stays empty."""
-    if metadata is not None and metadata.data:
-        raise invalid("the buffer for the run's metadata must be empty")
+def timeout_of(options: Any) -> int:
+    """In milliseconds. Nothing else in a RunOptions changes a result."""
     return 0 if options is None else parse("RunOptions", options).timeout_in_ms
 
 
@@ -97,9 +98,10 @@ def TF_LoadSessionFromSavedModel(
         raise invalid("a SavedModel can be loaded only into an empty graph")
     handle = SessionHandle(graph, options)
     graph.held_bytes = sys.maxsize  # Its variables may be of any size.
-    meta = load_into(handle.session, folder, tags, timeout_of(run_options, None))
+    meta = load_into(handle.session, folder, tags, timeout_of(run_options))
     if meta_graph is not None:
         fill_buffer(meta_graph, meta)
+    graph.add_user()
     return handle
 
 
@@ -115,54 +117,6 @@ def give_results(step: Step, arrays: Sequence[Array], results: Any) -> None:
 
 def clear_results(results: Any, count: int) -> None:
     fill(results, [_NULL] * count)
-
-
-def _new_step(handle: SessionHandle, key: tuple[int, ...]) -> tuple[Step, list[int]]:
-    """The key has the numbers of feeds and fetches, each one's node and index, and the targets."""
-    feeds, fetches, *rest = key
-    ports = [(_NODES[rest[2 * at]], rest[2 * at + 1]) for at in range(feeds + fetches)]
-    step = handle.step(ports[:feeds], ports[feeds:], [_NODES[x] for x in rest[2 * len(ports) :]])
-    if len(handle.steps) >= _MOST_STEPS:
-        handle.steps.clear()
-    handle.steps[key] = entry = step, [each.dtype.as_datatype_enum for each in step.feeds]
-    return entry
-
-
-def TF_SessionRun(
-    handle: SessionHandle,
-    options: Any,
-    feeds: Any,
-    values: Any,
-    feed_count: int,
-    fetches: Any,
-    results: Any,
-    fetch_count: int,
-    targets: Any,
-    target_count: int,
-    metadata: Any,
-) -> None:
-    """It takes raw arrays, since all that a known step needs of them is a key."""
-    if feed_count < 0 or fetch_count < 0:
-        raise invalid("the numbers of inputs and outputs must not be negative")
-    key = [feed_count, fetch_count]
-    for index in range(fetch_count):
-        results[index] = _NULL
-    for index in range(feed_count):
-        port = feeds[index]
-        key += port.oper, port.index
-    for index in range(fetch_count):
-        port = fetches[index]
-        key += port.oper, port.index
-    if target_count:
-        key += items_at(targets, target_count, "target_opers")
-    step, numbers = handle.steps.get(frozen := tuple(key)) or _new_step(handle, frozen)
-    arrays = []
-    for index, number in enumerate(numbers):
-        if not (tensor := values[index]) or tensor.type != number:
-            fed_arrays(step, items_at(values, feed_count, "input_values"))
-        arrays.append(borrowed(tensor))
-    timeout = 0 if options is None and metadata is None else timeout_of(options, metadata)
-    give_results(step, step(arrays, timeout), results)
 
 
 def start_partial_run(step: Step, handle: Any) -> None:

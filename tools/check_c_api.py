@@ -1,0 +1,45 @@
+"""The long checks of the C library, of which the tests run short forms.
+
+    python tools/check_c_api.py [ROUNDS]
+
+It creates, runs and deletes graphs, sessions, contexts and tensors 100,000 times, and shows how much
+memory grew. Then it runs every C test under AddressSanitizer, which also looks for the shim's leaks.
+"""
+
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from tests.capi import building
+
+
+def is_flat(workshop, rounds):
+    found = workshop.transcript(building.PROGRAMS / "host.c", "ours", ROUNDS=rounds)
+    print(f"{rounds} rounds: {found.get('memory_stays_flat', '').strip()}{found['']}")
+    return not found[""] and "FAILED" not in "".join(found.values())
+
+
+def is_clean(workshop, source):
+    found = workshop.transcript(source, "ours", ASAN_OPTIONS="exitcode=0", ROUNDS="300")
+    report, _, leaks = found.pop("").partition("ERROR: LeakSanitizer")
+    # Python is never finalised, so only what the shim's own code has allocated counts.
+    own = [x for x in leaks.split("\n\n") if re.search(r"#1 .*(/shim/(?!start)|library\.c)", x)]
+    faults = [report.strip("=\n0123456789"), *own, *(x for x in found.values() if "FAILED" in x)]
+    print(f"{source.name}: {''.join(faults) or 'clean'}")
+    return not any(faults)
+
+
+def main(rounds="100000"):
+    building.PATIENCE = 3600
+    with tempfile.TemporaryDirectory() as folder:
+        results = [is_flat(building.Workshop(Path(folder, "plain")), rounds)]
+        sanitized = building.Workshop(Path(folder, "sanitized"), "-O1 -g -fsanitize=address")
+        results += [is_clean(sanitized, source) for source in building.sources()]
+    return not all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
