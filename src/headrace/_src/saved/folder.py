@@ -7,7 +7,7 @@ from typing import Any
 from headrace._src.base.errors import exhausted
 from headrace._src.formats import bundle_writer
 from headrace._src.fs import durable, files, paths
-from headrace._src.saved import remote
+from headrace._src.saved import publishing
 
 _PREFIX = os.path.join("variables", "variables")
 _LARGEST_MESSAGE = 2**31 - 1
@@ -41,7 +41,7 @@ def write_folder(
         durable.write_new(os.path.join(new, "saved_model.pb"), [data])
         if not paths.is_local(folder):
             names = [name.replace(os.sep, "/") for name in names]
-            remote.publish(new, [*names, "saved_model.pb"], folder)
+            publishing.publish(new, [*names, "saved_model.pb"], folder)
             return
         folder = os.path.dirname(stage)
         shards = bundle_writer.data_files(os.path.join(folder, _PREFIX))
