@@ -2,8 +2,8 @@
 
     python tools/check_c_api.py [ROUNDS]
 
-It creates, runs and deletes graphs, sessions, contexts and tensors 100,000 times, and shows how much
-memory grew. Then it runs every C test under AddressSanitizer, which also looks for the shim's leaks.
+It creates, runs and deletes graphs, sessions, contexts and tensors 100,000 times, and shows how
+memory grew. Then it runs every C test under AddressSanitizer, and looks for the shim's leaks too.
 """
 
 import re

@@ -12,9 +12,11 @@ _TICK_SECONDS = 0.2
 _LONGEST_LABEL = 40
 _WITHOUT_COUNTS = "{l_bar}{bar}| {elapsed}"
 
+is_allowed = True  # Not inside a C program, whose streams are its own.
+
 
 def _is_terminal() -> bool:
-    return sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
+    return is_allowed and sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
 
 
 @contextlib.contextmanager

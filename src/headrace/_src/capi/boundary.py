@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.base import errors
+from headrace._src.base import errors, progress
 from headrace._src.base.errors import OpError
 from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.native import HANDLE_TYPES, ffi, lib
@@ -162,6 +162,7 @@ def _log(message: Any, *details: Any) -> None:
 def connect(is_own_python: bool) -> int:
     """The address of the function that gives the shim its callbacks."""
     if is_own_python:  # The host's streams are not ours to write to.
+        progress.is_allowed = False
         warnings.showwarning = _log  # type: ignore[assignment]
         sys.unraisablehook = lambda fault: _log(fault.exc_value)
         # What nearly every program needs, and no later collection has to walk over.

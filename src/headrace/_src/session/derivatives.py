@@ -22,9 +22,9 @@ from headrace._src.session.operation import GraphTensor, Operation
 NAMES_ITS_NODES = True
 
 # On whole numbers, these give in float64 what they give in an integer type.
-_EXACT_OPS = """Abs Add AddN AddV2 BiasAdd ConcatV2 Enter Exit ExpandDims Identity MatMul Max Maximum
-    Merge Min Minimum Mul Neg NextIteration Pack Prod Reshape Select SelectV2 Slice Split Square
-    SquaredDifference Squeeze StopGradient StridedSlice Sub Sum Switch Tile Transpose Unpack"""
+_EXACT_OPS = """Abs Add AddN AddV2 BiasAdd ConcatV2 Enter Exit ExpandDims Identity MatMul
+    Merge Mul Neg NextIteration Pack Reshape Select SelectV2 Slice Split Square SquaredDifference
+    Squeeze StopGradient StridedSlice Sub Sum Switch Tile Transpose Unpack Maximum Minimum"""
 
 
 def _scope(graph: Graph, prefix: str | None) -> str:
