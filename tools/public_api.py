@@ -36,5 +36,6 @@ def _counterpart(theirs, name):
 
 def shared(ours, theirs):
     """(name, ours, TensorFlow's) for each public member that both have."""
-    for name in sorted({*public_names(ours)} & {*public_names(theirs)} - {*OUT_OF_SCOPE}):
+    skipped = {*OUT_OF_SCOPE, "FLAGS"}  # A look at TensorFlow's FLAGS parses the command line.
+    for name in sorted({*public_names(ours)} & {*public_names(theirs)} - skipped):
         yield name, getattr(ours, name), getattr(theirs, name)

@@ -1,9 +1,11 @@
 """raw_ops, the gradient checker, the eager switch and the names that are out of scope."""
 
+import abc
 import importlib
 import inspect
 import subprocess
 import sys
+import typing
 
 import numpy as np
 import pytest
@@ -129,7 +131,12 @@ def test_a_name_that_is_out_of_scope_can_be_mentioned_but_not_used(part):
     message = f"tf.{part}.some.Thing.*out of scope"
     with pytest.raises(headrace.errors.UnimplementedError, match=message):
         name(1, size=2)
-    with pytest.raises(headrace.errors.UnimplementedError, match=message):
 
-        class Mine(name):
-            pass
+    class Mine(name, abc.ABC):
+        def __init__(self):
+            self.size = 2
+
+    assert not hasattr(Mine, "size")
+    assert typing.cast(name[int], 1) == 1
+    with pytest.raises(headrace.errors.UnimplementedError, match=f"Mine.*{message}"):
+        Mine()

@@ -1,15 +1,13 @@
 """What packages take from TensorFlow's private modules, and no public name gives."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import headrace as tf
 from headrace._src.api import raw_ops
+from headrace._src.api.out_of_scope import absent
 from headrace._src.api.v1.graph_util import freeze
-from headrace._src.api.v1.spelling import either
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
 from headrace._src.graph.tracing import SymbolicTensor
@@ -17,6 +15,8 @@ from headrace._src.session.wrapping import WrappedFunction
 
 NAMES_ITS_NODES = True
 v1 = tf.compat.v1
+# Libraries test for these and subclass them as they are imported.
+PartitionedVariable, ReaderBase = absent("PartitionedVariable"), absent("compat.v1.ReaderBase")
 
 
 class LocalDevice(NamedTuple):
@@ -51,20 +51,6 @@ def parse_saved_model(export_dir: Any) -> Any:
     if not tf.io.gfile.exists(path):
         raise OSError(f"there is no SavedModel in {export_dir}")
     return messages.SavedModel.FromString(read_file_to_string(path, binary_mode=True))
-
-
-def _marking(*args: Any, **kwargs: Any) -> Callable[[Any], Any]:
-    """A decorator for TensorFlow's own docs and warnings. What it marks stays as it is."""
-    return lambda marked: marked
-
-
-deprecated = deprecated_arg_values = deprecated_args = deprecated_endpoints = _marking
-keras_export = tf_export = _marking
-silence = contextlib.nullcontext
-
-
-def deprecated_argument_lookup(new_name: str, new_value: Any, old_name: str, old_value: Any) -> Any:
-    return either(old_name, old_value, new_name, new_value)
 
 
 class _HasValue(type):

@@ -3,11 +3,12 @@
 import functools
 import importlib
 import importlib.machinery
+import sys
 import types
 from typing import Any
 
 import headrace
-from headrace._src.alias.table import TABLE
+from headrace._src.alias.table import HOMES, TABLE
 
 _MISSING = object()
 
@@ -62,6 +63,8 @@ def _find(path: str, name: str) -> Any:
                 return found
         if _is_late(path):
             return _out_of_scope().member(path, name)
+    elif _is_late(path) and not name.endswith("_"):  # Tools ask for those, as `_repr_html_`.
+        return _out_of_scope().absent(f"{path}.{name}")
     raise AttributeError(f"module 'tensorflow.{path}' has no attribute {name!r} in Headrace")
 
 
@@ -93,13 +96,25 @@ def module_at(path: str) -> Any:
     return module
 
 
+@functools.cache
+def rehome_classes() -> None:
+    """Libraries with several backends tell whose tensor they have by its class's module."""
+    for target, path in HOMES.items():
+        resolved(target).__module__ = f"tensorflow.{path}"
+
+
 def add_to(root: Any, has_contrib: bool) -> None:
     """Let the top-level module give the table's packages, after its own names."""
     find_own = root.__getattr__
 
     def find(name: str) -> Any:
+        if not name.startswith("_"):
+            rehome_classes()
         if name not in root.__all__ and name in rows() and (has_contrib or name != "contrib"):
             return module_at(name)
         return find_own(name)
 
     root.__getattr__ = find
+    # Otherwise it waits for the first use of a name, so that the import needs no NumPy.
+    if "headrace._src.core.tensor" in sys.modules:
+        rehome_classes()

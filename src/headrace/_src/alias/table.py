@@ -32,6 +32,10 @@ def _helpers(names: str) -> str:
     return _each("alias.helpers:", names)
 
 
+def _introspection(names: str) -> str:
+    return _each("alias.introspection:", names)
+
+
 def _contrib(module: str, names: str) -> str:
     return _each(f"alias.contrib.{module}:", names)
 
@@ -63,7 +67,8 @@ TABLE = {
     python.training.session_run_hook python.training.supervisor python.training.device_setter
     python.training.sync_replicas_optimizer python.training.queue_runner
     python.ops.weights_broadcast_ops python.ops.control_flow_util python.framework.function
-    python.framework.test_util python.ops.distributions""": "?",
+    python.framework.device_spec python.framework.meta_graph python.framework.test_util
+    python.ops.distributions""": "?",
     # Messages.
     "core.example.example_pb2": _messages("Example SequenceExample"),
     "core.example.feature_pb2": _messages(
@@ -101,7 +106,7 @@ TABLE = {
     "python.client.session": _v1("InteractiveSession Session") + " BaseSession=v1.Session",
     "python.compat.v2_compat": _v1("disable_v2_behavior enable_v2_behavior"),
     "python.eager.backprop": "GradientTape=GradientTape",
-    "python.eager.context": "executing_eagerly=executing_eagerly ?",
+    "python.eager.context": "executing_eagerly=executing_eagerly in_eager_mode=executing_eagerly",
     "python.eager.def_function": "function=function Function=types.experimental.GenericFunction",
     "python.eager.function": "ConcreteFunction=types.experimental.ConcreteFunction",
     "python.eager.wrap_function": _v1("wrap_function"),
@@ -125,13 +130,17 @@ TABLE = {
     "python.summary.writer.writer": "FileWriter=v1.summary.FileWriter",
     "python.tf2": _helpers("enabled"),
     "python.util.compat": "*compat",
-    "python.util.deprecation": _helpers(
+    "python.util.deprecation": _introspection(
         """deprecated deprecated_arg_values deprecated_args deprecated_argument_lookup
         deprecated_endpoints silence"""
     ),
     "python.util.module_wrapper python.util.deprecation_wrapper": "",  # Packages set a flag there.
-    "python.util.nest contrib.framework.nest": "*nest is_sequence=nest.is_nested ?",
-    "python.util.tf_export": _helpers("keras_export tf_export"),
+    "python.util.nest contrib.framework.nest": "*nest is_sequence=nest.is_nested",
+    "python.util.all_util": _introspection("make_all remove_undocumented"),
+    "python.util.tf_contextlib": _introspection("contextmanager"),
+    "python.util.tf_decorator": _introspection("make_decorator"),
+    "python.util.tf_export": _introspection("keras_export tf_export"),
+    "python.util.tf_inspect": _introspection("getargspec") + " *alias.introspection:inspect",
     # The framework.
     "python.framework.constant_op": "constant=constant",
     "python.framework.convert_to_constants": _helpers("convert_variables_to_constants_v2"),
@@ -142,7 +151,6 @@ TABLE = {
     "python.framework.importer": _v1("import_graph_def"),
     "python.framework.indexed_slices": _v1("IndexedSlices IndexedSlicesSpec"),
     "python.framework.load_library": _v1("load_op_library"),
-    "python.framework.meta_graph": "?",
     "python.framework.ops": """*v1 EagerTensor=alias.helpers:EagerTensor
         convert_to_tensor_v2=convert_to_tensor name_scope_v2=name_scope
         SymbolicTensor=graph.tracing:SymbolicTensor get_name_scope=get_current_name_scope""",
@@ -177,8 +185,12 @@ TABLE = {
     "python.ops.init_ops": _INITIALIZERS,
     "python.ops.lookup_ops": "*v1.lookup",
     "python.ops.math_ops": "*v1.math",
-    "python.ops.variables": "RefVariable=Variable VariableV1=v1.Variable",
-    "python.ops.resource_variable_ops": "BaseResourceVariable=Variable ResourceVariable=Variable",
+    "python.ops.variables": "RefVariable=Variable VariableV1=v1.Variable "
+    + _helpers("PartitionedVariable"),
+    "python.ops.resource_variable_ops": """BaseResourceVariable=Variable ResourceVariable=Variable
+        Variable=Variable""",
+    "python.ops.variable_scope": "variable=v1.Variable",
+    "python.ops.io_ops": _helpers("ReaderBase"),
     "python.ops.embedding_ops python.ops.nn python.ops.nn_impl python.ops.nn_ops": "*v1.nn",
     "python.ops.image_ops python.ops.image_ops_impl": "*v1.image",
     "python.ops.losses.losses python.ops.losses.losses_impl": "=v1.losses",
@@ -191,7 +203,11 @@ TABLE = {
     python.ops.gen_state_ops python.ops.gen_string_ops
     contrib.framework.python.ops.audio_ops""": "*alias.helpers:generated_ops",
     """python.layers.base python.layers.convolutional python.layers.core python.layers.layers
-    python.layers.normalization python.layers.pooling""": "*v1.layers ?",
+    python.layers.normalization python.layers.pooling""": "*v1.layers",
+    "python.layers.convolutional": """Convolution1D=v1.layers.Conv1D Convolution2D=v1.layers.Conv2D
+        Convolution3D=v1.layers.Conv3D Convolution2DTranspose=v1.layers.Conv2DTranspose
+        Convolution3DTranspose=v1.layers.Conv3DTranspose
+        SeparableConvolution2D=v1.layers.SeparableConv2D""",
     # SavedModels.
     "python.saved_model.builder python.saved_model.builder_impl": "=v1.saved_model.builder",
     "python.saved_model.constants": "=v1.saved_model.constants",
@@ -214,14 +230,36 @@ TABLE = {
     python.training.training python.training.training_util""": "*v1.train",
     "python.training.moving_averages": _helpers("assign_moving_average"),
     # TF1's contrib, which only an alias at 1.x has. Each other name in it fails when it is called.
-    "contrib.crf": _contrib("crf", "viterbi_decode"),
+    "contrib.crf": _contrib(
+        "crf", "crf_decode crf_log_likelihood crf_log_norm crf_sequence_score viterbi_decode"
+    ),
+    "contrib.lookup": _contrib(
+        "lookup",
+        """HashTable index_table_from_file index_table_from_tensor index_to_string_table_from_file
+        index_to_string_table_from_tensor""",
+    )
+    + " *v1.lookup",
     "contrib.eager": _v1("enable_eager_execution executing_eagerly") + " Variable=Variable",
     "contrib.framework contrib.slim": _contrib("scopes", "add_arg_scope arg_scope")
     + " "
     + _train("get_global_step get_or_create_global_step list_variables load_variable"),
     "contrib.framework.python.ops": _contrib("scopes", "add_arg_scope arg_scope"),
     "contrib.layers contrib.layers.python.layers contrib.slim": "*alias.contrib.layers:exported",
-    "contrib.rnn": f"{_CELLS} {_RNN}",
+    "contrib.layers.python.layers.initializers contrib.slim.initializers": _contrib(
+        "layers", "variance_scaling_initializer xavier_initializer"
+    ),
+    "contrib.layers.python.layers.layers": "*alias.contrib.layers:exported",
+    "contrib.training": _contrib("settings", "HParams"),
+    "contrib.rnn": f"{_CELLS} {_RNN} "
+    + _contrib("rnn", "LSTMBlockCell stack_bidirectional_dynamic_rnn"),
     "contrib.signal": "=signal",
     "contrib.util": "constant_value=get_static_value " + _v1("make_ndarray make_tensor_proto"),
+}
+
+# The modules that these classes claim under the alias. Pickle looks for a class there.
+HOMES = {
+    "core.tensor:Tensor": "python.framework.ops",
+    "graph.tracing:SymbolicTensor": "python.framework.ops",
+    "session.operation:GraphTensor": "python.framework.ops",
+    "state.variable:Variable": "python.ops.resource_variable_ops",
 }

@@ -1,13 +1,15 @@
 """Switches for TensorFlow's own diagnostics, which programs often set as they start."""
 
 import logging
+import sys
 
 from headrace._src.base.errors import unimplemented
 
 
 def get_logger() -> logging.Logger:
-    """The logger named `headrace`."""
-    return logging.getLogger("headrace")
+    """The logger named `headrace`, or under the alias `tensorflow`, as programs then expect."""
+    is_aliased = getattr(sys.modules.get("tensorflow"), "__name__", "").startswith("headrace")
+    return logging.getLogger("tensorflow" if is_aliased else "headrace")
 
 
 def get_log_device_placement() -> bool:

@@ -31,6 +31,11 @@ class ModeKeys:
     PREDICT = "infer"
 
 
+def _no_strategy() -> bool:
+    """False. Libraries that need no strategy ask whether one is in use."""
+    return False
+
+
 # With ABCMeta as its base, a subclass may be abstract as well.
 class Absent(abc.ABCMeta):
     """A class, so that it can be a base, and stand in annotations and in `isinstance`."""
@@ -71,6 +76,8 @@ def member(path: str, name: str) -> Any:
     """What stands for a name below one that is left out."""
     if name.startswith("_"):  # Tools ask for these to learn what an object is.
         raise AttributeError(f"tf.{path} has no attribute {name!r}")
+    if path == "distribute" and name in ("has_strategy", "in_cross_replica_context"):
+        return _no_strategy
     is_mode_keys = name == "ModeKeys" and path.startswith(("estimator", "contrib.learn"))
     return ModeKeys if is_mode_keys else absent(f"{path}.{name}")
 

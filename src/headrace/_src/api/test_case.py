@@ -137,3 +137,23 @@ class TestCase(absltest.TestCase):
     def assertNear(self, f1: float, f2: float, err: float, msg: Any = None) -> None:
         """The two numbers differ by `err` at most."""
         self.assertTrue(f1 == f2 or abs(f1 - f2) <= err, msg or f"{f1} is not {f2} +/- {err}")
+
+    def assertItemsEqual(self, first: Any, second: Any, msg: Any = None) -> None:  # type: ignore[override]
+        """Python 2's name for `assertCountEqual`."""
+        self.assertCountEqual(first, second, msg)
+
+    def assertRaisesRegexp(
+        self, expected_exception: Any, expected_regex: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Python 2's name for `assertRaisesRegex`."""
+        return self.assertRaisesRegex(expected_exception, expected_regex, *args, **kwargs)
+
+    def assertRaisesWithPredicateMatch(  # type: ignore[override]
+        self, exception_type: Any, expected_err_re_or_predicate: Any
+    ) -> Any:
+        """The block raises this class, with a message that matches or as the function accepts."""
+        if callable(expected_err_re_or_predicate):
+            return super().assertRaisesWithPredicateMatch(
+                exception_type, expected_err_re_or_predicate
+            )
+        return self.assertRaisesRegex(exception_type, expected_err_re_or_predicate)

@@ -2,8 +2,20 @@
 
 import importlib
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
+
+
+def picklable(found: Any, module_name: str, name: str) -> Any:
+    """Pickle finds a function by its module and name, which for one from a factory lead nowhere."""
+    is_function = isinstance(found, types.FunctionType)
+    if (
+        is_function
+        and getattr(sys.modules.get(found.__module__), found.__qualname__, 0) is not found
+    ):
+        found.__module__, found.__qualname__ = module_name, name
+    return found
 
 
 def lazy_exports(
@@ -28,7 +40,7 @@ def lazy_exports(
             return importlib.import_module(f"{module_name}.{name}")
         home, private = homes[name]
         found = getattr(importlib.import_module(home), private)
-        setattr(sys.modules[module_name], name, found)
+        setattr(sys.modules[module_name], name, picklable(found, home, private))
         return found
 
     return find, lambda: exported, exported

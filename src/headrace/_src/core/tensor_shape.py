@@ -36,6 +36,12 @@ class DimensionMethods:
     __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
     __floordiv__, __mod__ = _arithmetic(operator.floordiv), _arithmetic(operator.mod)
 
+    def __repr__(self) -> str:
+        return f"Dimension({self.value})"
+
+    def __str__(self) -> str:
+        return "?" if self.value is None else str(self.value)
+
     def is_compatible_with(self, other: Any) -> bool:
         return TensorShape([self]).is_compatible_with([other])
 
@@ -46,26 +52,18 @@ class DimensionMethods:
         return dimension_object(TensorShape([self]).merge_with([other]).as_list()[0])
 
 
-class DimensionView(DimensionMethods):
-    """One member of `TensorShape.dims`."""
+class _UnknownDimension(DimensionMethods):
+    """It equals nothing, and is neither more nor less than anything."""
 
-    __slots__ = ("value",)
-
-    def __init__(self, value: Dimension) -> None:
-        self.value = value
+    value = None
 
     def __index__(self) -> int:
-        return operator.index(self.value)  # type: ignore[arg-type]
+        raise TypeError("this dimension is unknown, so it is no integer; tf.shape gives its size")
 
-    def __eq__(self, other: object) -> bool:
-        theirs = other.value if isinstance(other, DimensionView) else other
-        return self.value is not None and self.value == theirs
+    def _compared(self, other: object) -> bool:
+        return False
 
-    def __repr__(self) -> str:
-        return f"Dimension({self.value})"
-
-    def __str__(self) -> str:
-        return "?" if self.value is None else str(self.value)
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _compared
 
 
 class _KnownDimension(DimensionMethods, int):
@@ -82,7 +80,7 @@ def _for_caller(size: Dimension) -> Any:
 
 
 def dimension_object(size: Dimension) -> Any:
-    return DimensionView(None) if size is None else _KnownDimension(size)
+    return _UnknownDimension() if size is None else _KnownDimension(size)
 
 
 class TensorShape:
@@ -103,7 +101,7 @@ class TensorShape:
             return
         if not isinstance(dims, Iterable) or getattr(dims, "ndim", None) == 0:
             sizes = [dims]
-        values = (size.value if isinstance(size, DimensionView) else size for size in sizes)
+        values = (size.value if isinstance(size, DimensionMethods) else size for size in sizes)
         self._dims = tuple(None if size is None else operator.index(size) for size in values)
         if any(size is not None and size < 0 for size in self._dims):
             raise ValueError(f"dimensions must not be negative, got {self._dims}")
@@ -148,9 +146,9 @@ class TensorShape:
         return len(self._dims) == len(theirs) and all(None in (a, b) or a == b for a, b in pairs)
 
     @property
-    def dims(self) -> list[DimensionView] | None:
+    def dims(self) -> list[Any] | None:
         """Each dimension as an object with a `value`, or None for an unknown rank."""
-        return None if self._dims is None else list(map(DimensionView, self._dims))
+        return None if self._dims is None else list(map(dimension_object, self._dims))
 
     def concatenate(self, other: Any) -> "TensorShape":
         """These dimensions and then the other's. It is unknown if either rank is."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,7 @@ class Graph(Collections, Contexts, Trace):
         self._by_name: dict[str, Operation] = {}
         self._taken = naming.TakenNames()
         self._call: naming.Call | None = None  # The call whose operations have no names yet.
+        self._named_calls: deque[naming.Call] = deque(maxlen=4)  # These may still be running.
         self._tensors: dict[Value, GraphTensor] = {}
         self._behind: dict[Operation, Node] = {}
         # The placeholder for each eager handle, by the handle's identity, and the way back.
@@ -92,7 +94,8 @@ class Graph(Collections, Contexts, Trace):
         """The tensor with a name such as `add:0`. KeyError if there is none."""
         if not isinstance(name, str):
             raise TypeError(f"the name must be a string, got {name!r:.60}")
-        return self.as_graph_element(name, allow_operation=False)
+        tensor = self.as_graph_element(name, allow_operation=False)
+        return getattr(tensor, "_stands_for", tensor)
 
     def as_graph_element(
         self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
@@ -258,7 +261,10 @@ class Graph(Collections, Contexts, Trace):
             frame, scope = naming.entry_frame(), self._scope_holder().scope
             if not self._call or self._call.frame is not frame or self._call.scope != scope:
                 call = naming.Call(frame, scope)
-                self._check_free(call.name[:-1] if call.name and call.name[-1] == "/" else "")
+                self._settle()
+                call.resume(self._named_calls)
+                if call.name and call.name[-1] == "/" and call.holder is None:
+                    self._check_free(call.name[:-1])
                 self._call = call
             call = self._call
             operation = Operation(self, op.name, op, attrs, list(map(self._tensor_for, inputs)))
@@ -322,9 +328,11 @@ class Graph(Collections, Contexts, Trace):
         with self._lock:
             call, self._call = self._call, None
             if call and call.operations:
-                for operation, name in zip(call.operations, call.names(self._taken), strict=True):
+                for operation, name in call.names(self._taken).items():
                     operation._name, self._by_name[name] = name, operation
                     self._taken.add(name)
+                if call.is_named:
+                    self._named_calls.append(call)
 
     def name_last(self, op: Op, name: str) -> None:
         """A graph finds names for itself."""

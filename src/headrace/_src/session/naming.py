@@ -10,6 +10,7 @@ A module of ours that sets `NAMES_ITS_NODES = True` counts as the user's code he
 
 import re
 import sys
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -29,7 +30,8 @@ _OPERATORS = _table(
 _OPS = _table("AddV2=Add BatchMatMulV2=MatMul Transpose=transpose")
 _FUNCTIONS = _table(
     """avg_pool2d=AvgPool2D batch_normalization=batchnorm boolean_mask clip_by_norm clip_by_value
-    cond depthwise_conv2d=depthwise divide=truediv dropout einsum embedding_lookup eye fill=Fill
+    cond conv2d_transpose convolution depthwise_conv2d=depthwise div divide=truediv dropout einsum
+    embedding_lookup eye fill=Fill relu_layer
     group=group_deps l2_normalize leaky_relu=LeakyRelu linspace map_fn=map max_pool=MaxPool2d
     max_pool2d=MaxPool2d moments norm normal=random_normal one_hot ones ones_like random_normal
     random_uniform range rank=Rank resize scan sigmoid_cross_entropy_with_logits=logistic_loss
@@ -39,8 +41,11 @@ _FUNCTIONS = _table(
 # These functions take the name for a scope, and their result is a node inside it.
 _INSIDE = _table(
     """cond=Identity dropout=SelectV2 einsum=Einsum embedding_lookup=Identity eye=diag
-    linspace=Slice norm=Squeeze"""
+    linspace=Slice norm=Squeeze batch_normalization=add_1"""
 )
+
+# Reading a variable is part of the call that wants its value.
+_READS = ("gather_nd", "read_value", "sparse_read")
 
 
 def check_name(name: str, is_inner: bool = False) -> None:
@@ -80,7 +85,9 @@ class TakenNames:
 
 def _is_ours(frame: FrameType) -> bool:
     names = frame.f_globals
-    return names.get("__name__", "").startswith("headrace._src.") and "NAMES_ITS_NODES" not in names
+    if not names.get("__name__", "").startswith("headrace._src."):
+        return False
+    return "NAMES_ITS_NODES" not in names or frame.f_code.co_name in _READS
 
 
 def entry_frame() -> FrameType:
@@ -101,6 +108,7 @@ class Call:
         self.frame, self.scope = frame, scope
         self.operations: list[Any] = []
         self.checks: list[Any] = []
+        self.holder: Any = None  # The operation that has the call's name, for the time being.
         code = frame.f_code
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         given = frame.f_locals.get("name") if "name" in parameters else None
@@ -110,6 +118,20 @@ class Call:
         if self.name:
             check_name(self.name, is_inner=bool(scope) and not self.name.endswith("/"))
 
+    @property
+    def is_named(self) -> bool:
+        """Whether its result has a name that does not come from the result's op."""
+        return bool(self.name) or self.frame.f_code.co_name in _FUNCTIONS
+
+    def resume(self, earlier: Iterable["Call"]) -> None:
+        """Go on from an earlier part of the same call, which a call of its own cut off.
+
+        That part's last operation got the name, which must pass to the call's result.
+        """
+        for call in earlier:
+            if call.frame is self.frame and call.scope == self.scope:
+                self.holder = call.operations[-1]
+
     def _default(self, op_name: str) -> str | None:
         module, function = self.frame.f_globals["__name__"], self.frame.f_code.co_name
         if module.endswith(".tensor_operators") or function in ("subscript", "pair", "__getitem__"):
@@ -118,11 +140,14 @@ class Call:
             return None
         return _FUNCTIONS.get(function) or _OPS.get(op_name, op_name)
 
-    def names(self, taken: TakenNames) -> list[str]:
-        """A name for each operation."""
+    def names(self, taken: TakenNames) -> dict[Any, str]:
+        """A name for each operation, and a new one for an operation that gives up its own."""
         last = self.operations[-1]
         wanted, scope, found = self.name or self._default(last.type), self.scope, {}
-        if wanted:
+        if self.holder is not None:
+            found[last], scope = self.holder._name, f"{self.holder._name}/"
+            found[self.holder] = taken.unique(scope + self.holder.type.lstrip("_"))
+        elif wanted:
             is_exact = wanted.endswith("/")
             found[last] = wanted[:-1] if is_exact else taken.unique(scope + wanted)
             scope = f"{found[last]}/"
@@ -135,4 +160,5 @@ class Call:
             for label, source in operation._labelled_sources():
                 if source.type == "Const" and source in own and source not in found:
                     found[source] = taken.unique(f"{found[operation]}/{label}")
-        return [found.get(each) or taken.unique(f"{scope}Const") for each in self.operations]
+        rest = (each for each in self.operations if each not in found)
+        return found | {each: taken.unique(f"{scope}Const") for each in rest}

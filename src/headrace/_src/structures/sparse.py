@@ -1,5 +1,6 @@
 """A tensor that is zero except at listed places."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,12 @@ class SparseTensor(NeverDense):
         if not hasattr(value := sparse_tensor_value, "dense_shape"):
             raise TypeError(f"a SparseTensor is needed, got a {type(value).__name__}")
         return cls(value.indices, value.values, value.dense_shape)
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        """Its SparseTensorValue, from a run of the session, or of the default one."""
+        # Found by name: sessions are a layer above structures.
+        defaults = importlib.import_module("headrace._src.session.defaults")
+        return defaults.session_for(self.values.graph, session).run(self, feed_dict)
 
     @property
     def indices(self) -> Any:

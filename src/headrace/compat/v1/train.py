@@ -20,6 +20,7 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.meta_graphs": "export_meta_graph",
         "api.v1.monitored": """ChiefSessionCreator MonitoredSession MonitoredTrainingSession
             Scaffold""",
+        "api.v1.object_checkpoints": "Checkpoint",
         "api.v1.optimizers": """AdadeltaOptimizer AdagradOptimizer AdamOptimizer
             GradientDescentOptimizer MomentumOptimizer Optimizer RMSPropOptimizer""",
         "api.v1.saver": "Saver import_meta_graph",
@@ -28,7 +29,6 @@ __getattr__, __dir__, __all__ = _exports(
             piecewise_constant_decay=piecewise_constant polynomial_decay""",
         "api.v1.warm_start": "init_from_checkpoint",
         "formats.messages": "SaverDef",
-        "saved.objects.checkpoint": "Checkpoint",
     },
     left_out="""QueueRunner Supervisor SyncReplicasOptimizer batch shuffle_batch
         slice_input_producer string_input_producer""",

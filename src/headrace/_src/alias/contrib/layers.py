@@ -1,6 +1,7 @@
 """`contrib.layers`, which Slim has too: TF1's layers with other defaults and names of variables."""
 
 import contextlib
+import functools
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -286,11 +287,23 @@ def batch_norm(
         layer = tf.layers.BatchNormalization(axis, decay, epsilon, center, scale, **options)
         x = layer(x[:, None, None] if is_widened else x, training=is_training)
         x = tf.squeeze(x, [1, 2]) if is_widened else x
+        if updates_collections is not tf.GraphKeys.UPDATE_OPS and center and scale:
+            _list_first(layer.beta, layer.gamma)
         added, updates[before:] = updates[before:], []
         for each in added:
             tf.add_to_collections(_listed(updates_collections), each)
         with tf.control_dependencies(added if updates_collections is None else []):
             return _finished(tf.identity(x), activation_fn, outputs_collections, opened.name)
+
+
+def _list_first(beta: Any, gamma: Any) -> None:
+    """TensorFlow's other way of making the layer has this order, and loaders of weights count."""
+    graph = tf.get_default_graph()
+    for members in map(graph.get_collection_ref, graph.get_all_collection_keys()):
+        if len(members) > 1:
+            places = [n for n, each in enumerate(members) if each is beta or each is gamma]
+            if len(places) == 2:
+                members[places[0]], members[places[1]] = beta, gamma
 
 
 @add_arg_scope
@@ -386,6 +399,7 @@ exported = types.SimpleNamespace(
     l1_regularizer=l1_regularizer,
     l2_regularizer=l2_regularizer,
     layer_norm=layer_norm,
+    linear=functools.partial(fully_connected, activation_fn=None),
     max_pool2d=_pooling(tf.layers.max_pooling2d, "MaxPool2D"),
     repeat=repeat,
     softmax=softmax,

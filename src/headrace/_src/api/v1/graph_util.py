@@ -112,9 +112,11 @@ def freeze(graph_def: Any, values: dict[str, tuple[Any, dtypes.DType]]) -> None:
 
 
 def _read(graph: Any, node: Any) -> Any:
-    tensor = graph.get_tensor_by_name(f"{node.name}:0")
+    tensor = graph.as_graph_element(f"{node.name}:0")
     if node.op != "VarHandleOp":
         return tensor
+    if (snapshot := getattr(tensor, "_fetched_as", None)) is not None:
+        return snapshot
     try:
         return graph.get_tensor_by_name(f"{node.name}/Read/ReadVariableOp:0")
     except KeyError:

@@ -68,7 +68,9 @@ def register_tensor_conversion_function(
         try:
             kind.__tf_tensor__ = method
         except TypeError:
-            raise unimplemented(f"the built-in {kind.__name__} cannot be given a conversion") from None
+            raise unimplemented(
+                f"the built-in {kind.__name__} cannot be given a conversion"
+            ) from None
 
 
 def hessians(

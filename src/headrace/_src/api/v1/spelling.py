@@ -16,7 +16,7 @@ from typing import Any
 
 from headrace._src.api.out_of_scope import absent
 from headrace._src.base import dtypes
-from headrace._src.base.lazy import lazy_exports
+from headrace._src.base.lazy import lazy_exports, picklable
 
 ROOT = "headrace.compat.v1"
 _REDUCES = "reduction_indices=axis keep_dims=keepdims"
@@ -159,6 +159,6 @@ def v1_exports(
         if name in own or name not in lines:
             return find_own(name)
         setattr(sys.modules[module_name], name, found := _resolved(*lines[name]))
-        return found
+        return picklable(found, module_name, name)
 
     return find, lambda: exported, exported

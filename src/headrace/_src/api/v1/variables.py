@@ -133,7 +133,8 @@ class GraphVariable(Variable):
             self._initializer = add(
                 "AssignVariableOp", [self._handle, self._initial_value], "Assign"
             )
-            read = add("ReadVariableOp", [self._handle], "Read/ReadVariableOp", dtype=self._dtype)
+            label = "read" if Asked.references else "Read/ReadVariableOp"
+            read = add("ReadVariableOp", [self._handle], label, dtype=self._dtype)
         else:
             (self._handle,) = add("VariableV2", [], scope, **declared).outputs
             self._initializer = add("Assign", [self._handle, self._initial_value])
@@ -148,6 +149,7 @@ class GraphVariable(Variable):
             self._handle._fetched_as = self._snapshot
             if Asked.references:
                 self._handle._fed_as = self._snapshot._fed_as = self._reads
+                self._handle._stands_for = self  # Looked up by name, it is an operand, as in TF1.
 
     def _reads(self) -> list[Any]:
         """The tensors that take a value which is fed in the variable's place."""
