@@ -1,6 +1,8 @@
 """The CPU devices of this process. They share its memory, so a copy between them is free."""
 
+import dataclasses
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,6 +47,7 @@ class _Cpu(_Host):
         super().__init__(name)
         self._resources = eager.resources.fork()
         self._resources.objects = {}
+        self._functions: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def copy_in(self, tensor: Tensor) -> Tensor:
         return DeviceTensor(self, HOST_DEVICE.copy_in(tensor), tensor._dtype)
@@ -59,8 +62,17 @@ class _Cpu(_Host):
         return tensor._payload._static_value
 
     def execute(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> Sequence[Tensor]:
+        if op.name.endswith("PartitionedCall") and (own := self._own(attrs["f"])):
+            attrs = eager.Attrs(op, attrs | {"f": own})
         results = self._started(self._as_self if op.takes_context else eager.run, op, inputs, attrs)
         return [DeviceTensor(self, result, result._dtype) for result in results]
+
+    def _own(self, function: Any) -> Any:
+        """A copy of a function that draws random numbers, since its streams go with it."""
+        if function not in self._functions:
+            draws = any("seed" in node.attrs for node in function.walk())
+            self._functions[function] = dataclasses.replace(function) if draws else None
+        return self._functions[function]
 
     def _as_self(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> list[Tensor]:
         outer, here.device = here.device, self.name

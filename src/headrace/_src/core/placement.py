@@ -110,8 +110,16 @@ def constant(array: Array, dtype: DType) -> Tensor:
 
 def execute(op: Any, inputs: Sequence[Tensor], attrs: Any) -> Sequence[Tensor]:
     """Run an op where this thread asks, or else where its inputs lead."""
-    if scope.request:
-        return execute_on(requested(), op, inputs, attrs)
+    if request := scope.request:
+        device = resolve(request) if isinstance(request, str) else request
+        if device.is_queued and type(attrs) is eager.Attrs and not op.holds_objects:
+            for tensor in inputs:  # Most often there is nothing to decide and nothing to copy.
+                if type(tensor) is not DeviceTensor or tensor._home is not device:
+                    break
+            else:
+                if device.has_kernel(op):
+                    return device.execute(op, inputs, attrs)
+        return execute_on(device, op, inputs, attrs)
     drawing = [x._home for x in inputs if isinstance(x, DeviceTensor) and x._home.draws_ops]
     custom = (home for home in drawing if home.is_custom)
     device = next(custom, drawing[0]) if drawing else HOST_DEVICE

@@ -1,5 +1,6 @@
 """Calls of functions and models where there are several devices."""
 
+import contextlib
 import functools
 import threading
 import weakref
@@ -104,52 +105,72 @@ def _still_holds(resolved: dict[str, Device]) -> bool:
         return False
 
 
+class _Run:
+    """One call of a partition."""
+
+    def __init__(self, found: Partition) -> None:
+        self._found = found
+        self.values: dict[Value, Tensor] = {}
+        self._copies: dict[tuple[Value, Device], Tensor] = {}
+        self._ended = [threading.Event() for _ in found.pieces]
+
+    def deliver(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+        """Copies are started at once. Later, their source may be waiting in a collective."""
+        for value, tensor in zip(values, tensors, strict=True):
+            self.values[value] = tensor
+            for device in self._found.readers.get(value, ()):
+                self._copies[value, device] = placement.copied(tensor, device)
+
+    def lane(self, indices: Sequence[int]) -> None:
+        for index in indices:
+            piece = self._found.pieces[index]
+            for earlier in piece.after:
+                while not self._ended[earlier].wait(_PATIENCE):
+                    cancellation.check()
+            cancellation.check()
+            outer, here.device = here.device, piece.device.name
+            try:
+                outputs = self._outputs_of(piece)
+            finally:
+                here.device = outer
+            self.deliver(piece.outputs, outputs)
+            self._ended[index].set()
+
+    def _outputs_of(self, piece: Piece) -> Sequence[Tensor]:
+        device, values = piece.device, self.values
+        if piece.is_driven:
+            return _driven(
+                piece, [values[x] if x in values else _constant(x) for x in piece.inputs]
+            )
+        inputs = [
+            home_of(values[x]).member_for(values[x], device)
+            if x.dtype is dtypes.resource
+            else self._copies[x, device]
+            for x in piece.inputs
+        ]
+        run = placement.execute_on if device.is_custom else placement.execute_there
+        with user_passes.withheld():
+            return run(device, piece.op, inputs, piece.attrs)
+
+
 def _run(found: Partition, inputs: Sequence[Tensor]) -> list[Tensor]:
-    values = dict(zip(found.parameters, inputs, strict=True))
+    run = _Run(found)
     lanes: dict[Any, list[int]] = {}
     for index, piece in enumerate(found.pieces):
         lanes.setdefault(None if piece.is_driven else piece.device, []).append(index)
-    if len(lanes) == 1 and None not in lanes and found.pieces[0].device.is_remote:
-        for piece in found.pieces:  # Under an asynchronous executor, this does not wait.
-            _run_piece(piece, values)
-        return [values[value] for value in found.results]
-    if (queue := eager.thread.queue) is not None:
+    tasks = [functools.partial(run.lane, indices) for indices in lanes.values()]
+    # Under an asynchronous executor, a call for just one worker does not wait.
+    is_one_worker = len(lanes) == 1 and None not in lanes and found.pieces[0].device.is_remote
+    queue = None if is_one_worker else eager.thread.queue
+    if queue is not None:
         queue.wait()
-    ended = [threading.Event() for _ in found.pieces]
-
-    def run_lane(indices: list[int]) -> None:
-        for index in indices:
-            for earlier in found.pieces[index].after:
-                while not ended[earlier].wait(_PATIENCE):
-                    cancellation.check()
-            _run_piece(found.pieces[index], values)
-            ended[index].set()
-
-    tasks = [functools.partial(run_lane, indices) for indices in lanes.values()]
-    if len(tasks) == 1:
-        with Executor():
+    with contextlib.nullcontext() if queue is None else Executor():
+        run.deliver(found.parameters, inputs)
+        if len(tasks) == 1:
             tasks[0]()
-    else:
-        Crew(tasks).join()
-    return [values[value] for value in found.results]
-
-
-def _run_piece(piece: Piece, values: dict[Value, Tensor]) -> None:
-    cancellation.check()
-    device = piece.device
-    inputs = [values[x] if x in values else _constant(x) for x in piece.inputs]
-    outer, here.device = here.device, device.name
-    try:
-        if piece.is_driven:
-            outputs = _driven(piece, inputs)
         else:
-            inputs = [home_of(tensor).member_for(tensor, device) for tensor in inputs]
-            run = placement.execute_on if device.is_custom else placement.execute_there
-            with user_passes.withheld():
-                outputs = run(device, piece.op, inputs, piece.attrs)
-    finally:
-        here.device = outer
-    values.update(zip(piece.outputs, outputs, strict=True))
+            Crew(tasks).join()
+    return [run.values[value] for value in found.results]
 
 
 def _constant(value: Value) -> Tensor:

@@ -40,6 +40,7 @@ class Partition:
     parameters: list[Value]
     pieces: list[Piece]
     results: list[Value]
+    readers: dict[Value, list[Device]]  # The devices that need each value but a handle.
     resolved: dict[str, Device]  # It holds while these names mean these devices.
 
 
@@ -142,7 +143,12 @@ def partition(
             if index in needed or piece.is_driven or earlier.is_driven
         ]
         pieces.append(piece)
-    return Partition(function.parameters, pieces, function.results, placer.resolved)
+    readers: dict[Value, list[Device]] = {}
+    for piece in pieces:
+        for value in () if piece.is_driven else piece.inputs:
+            if value.dtype is not dtypes.resource and piece.device not in readers.get(value, ()):
+                readers.setdefault(value, []).append(piece.device)
+    return Partition(function.parameters, pieces, function.results, readers, placer.resolved)
 
 
 def _grouped(devices: dict[Node, Device | None]) -> list[list[Node]]:

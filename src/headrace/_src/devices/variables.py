@@ -1,7 +1,7 @@
 """Variables that a device other than the host keeps."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace._src.base.errors import invalid
@@ -22,6 +22,24 @@ class _DevicePart(DeviceTensor):
     __slots__ = ("assign",)
 
 
+class _StoredValue(Mapping[str, Tensor]):
+    """Reads the variable only when its value is wanted. A restore asks for just the names."""
+
+    def __init__(self, variable: "PlacedVariable") -> None:
+        self._variable = variable
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name != VARIABLE_VALUE:
+            raise KeyError(name)
+        return home_of(self._variable._handle).stored_form(self._variable._read_there())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([VARIABLE_VALUE])
+
+    def __len__(self) -> int:
+        return 1
+
+
 class PlacedVariable(Variable):
     """Every use of it is an op on its handle, which goes to the device."""
 
@@ -37,7 +55,7 @@ class PlacedVariable(Variable):
         value = super().read_value()
         if not isinstance(value, DeviceTensor):
             return value
-        if self._shape.is_fully_defined():
+        if value._home.is_remote and self._shape.is_fully_defined():
             value._shape = self._dims  # So that asking for it need not wait.
         is_moved = value._home.is_host_memory and not placement.scope.request
         return raw.Identity(value) if is_moved else value
@@ -60,7 +78,7 @@ class PlacedVariable(Variable):
     def _checkpoint_tensors(self) -> Mapping[str, Tensor]:
         if current_trace():
             return super()._checkpoint_tensors()
-        return {VARIABLE_VALUE: home_of(self._handle).stored_form(self._read_there())}
+        return _StoredValue(self)
 
     def _restore_tensors(self, tensors: Mapping[str, Tensor]) -> None:
         if current_trace():

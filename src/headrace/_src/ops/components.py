@@ -136,5 +136,5 @@ def _broadcast_gradient(grad: Any, *, source: int, timeout: float) -> Any:
     return raw.SelectV2(raw.Equal(_Rank(), source), total, raw.ZerosLike(total))
 
 
-for _op in (_AllReduce, _AllGather, _OwnPart, _Broadcast):
+for _op in (_AllReduce, _AllGather, _OwnPart, _Broadcast, _Rank):
     _op.is_communication = True

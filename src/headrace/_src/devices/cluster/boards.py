@@ -7,9 +7,10 @@ import ray
 
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import OpError, UnavailableError
-from headrace._src.core.meetings import LOCAL_BOARD, here
+from headrace._src.core.meetings import LOCAL_BOARD
 from headrace._src.core.tensor import local_task
 from headrace._src.devices.cluster import wire
+from headrace._src.devices.cluster.ray_runtime import gate
 
 _INLINE = 1 << 16  # Bytes. Up to this, an array is cheaper to bring along than to store.
 
@@ -38,7 +39,8 @@ class RemoteBoard:
         if self._token == own.token:
             return getattr(LOCAL_BOARD, method)(*arguments)
         try:
-            result = ray.get(self._actor.meet.remote(method, arguments))
+            with gate:
+                result = ray.get(self._actor.meet.remote(method, arguments))
         except ray.exceptions.RayError as error:
             raise gone(self._task, error) from None
         if isinstance(result, OpError):
@@ -57,12 +59,14 @@ class RemoteBoard:
     def share(self, array: Array) -> Any:
         if array.nbytes <= _INLINE or array.dtype.hasobject:
             return wire.packed(array)
-        return ray.put(array), (here.device or local_task.cpu).rpartition("/")[0]
+        with gate:
+            return ray.put(array), local_task.name
 
     def fetch(self, shared: Any) -> Array:
         if type(shared) is not tuple:
             return wire.unpacked(shared)
         try:
-            return ray.get(shared[0])
+            with gate:
+                return ray.get(shared[0])
         except ray.exceptions.RayError as error:
             raise gone(shared[1], type(error).__name__) from None

@@ -1,6 +1,7 @@
 """A client's line to one worker. A call to Ray costs as much as fifty ops, so ops are batched."""
 
 import collections
+import contextlib
 import itertools
 import threading
 import time
@@ -13,6 +14,7 @@ from headrace._src.base.errors import OpError, cancelled
 from headrace._src.core import cancellation
 from headrace._src.devices.cluster import wire
 from headrace._src.devices.cluster.boards import gone
+from headrace._src.devices.cluster.ray_runtime import gate
 
 _LARGEST_BATCH = 256  # Instructions.
 _MOST_UNDER_WAY = 8  # Batches. A caller that runs further ahead has to wait.
@@ -37,7 +39,7 @@ class Slot:
 class _Batch(NamedTuple):
     reply: Any
     queues: dict[int, Any]  # The executor of each epoch in it.
-    calls: list[tuple[int, Any]]  # Each serial number that can be cancelled, with its managers.
+    calls: list[tuple[int, Any]]  # Each serial number, with the test of whether to cancel it.
 
 
 class Channel:
@@ -52,7 +54,9 @@ class Channel:
         self.lost: OpError | None = None
         self.queues: dict[int, Any] = {}
         self.calls: list[tuple[int, Any]] = []
-        self._instructions: list[tuple[Any, ...]] = []
+        self._instructions: list[tuple[str, Any]] = []
+        self._is_plain = True
+        self._perform = actor.perform.remote
         self._under_way: collections.deque[_Batch] = collections.deque()
         self._reaping = threading.Lock()
 
@@ -60,19 +64,25 @@ class Channel:
         if self.lost is not None:
             raise wire.copy_of(self.lost)
 
-    def add(self, *instruction: Any) -> None:
-        self._instructions.append(instruction)
+    def add(self, method: str, *arguments: Any, is_plain: bool = True) -> None:
+        """One that holds a large array, or a reference of Ray's, is not plain."""
+        self._instructions.append((method, arguments))
+        if not is_plain:
+            self._is_plain = False
 
-    def add_releases(self) -> None:
+    def take_released(self) -> list[int]:
         """Whatever uses these slots has been added, since its caller held them until then."""
-        if released := self.released:
-            self.add("release", [released.popleft() for _ in range(len(released))])
+        released, numbers = self.released, []
+        while released:
+            numbers.append(released.popleft())
+        return numbers
 
     def send(self, is_awaited: bool = False) -> Any:
         """Send what has been added. Gives the reply to come."""
         self.check()
-        instructions, self._instructions = self._instructions, []
-        reply = self.actor.perform.remote(self.name, instructions)
+        batch = wire.message((self.name, self._instructions), self._is_plain)
+        self._instructions, self._is_plain = [], True
+        reply = self._perform(batch)
         if self.queues or not is_awaited:
             self._under_way.append(_Batch(reply, self.queues, self.calls))
             self.queues, self.calls = {}, []
@@ -120,7 +130,8 @@ class Channel:
     def _answer(self, reply: Any, timeout: float) -> Any:
         if self.lost is None:
             try:
-                return ray.get(reply, timeout=timeout)
+                with gate:
+                    return wire.content(ray.get(reply, timeout=timeout))
             except ray.exceptions.GetTimeoutError:
                 return None
             except ray.exceptions.RayError as error:
@@ -128,8 +139,9 @@ class Channel:
         return self.lost, []
 
     def _cancel(self, serial: int | None) -> None:
-        if serial is not None and self.lost is None:
-            self.actor.cancel.remote(self.name, serial)
+        with self.lock:
+            if serial is not None and self.lost is None:
+                self.actor.cancel.remote(self.name, serial)
 
     def _reap(self, timeout: float) -> bool:
         """Take in the oldest reply, if it comes in time."""
@@ -154,9 +166,11 @@ class Channel:
     def _send_rest(self) -> None:
         with self.lock:
             if self.lost is None:
-                self.add_releases()
-                self.flush()
-            elif self._instructions or self.released:
+                if numbers := self.take_released():
+                    self.add("release", numbers)
+                with contextlib.suppress(OpError):  # Another thread has just found it lost.
+                    self.flush()
+            if self.lost is not None and (self._instructions or self.released):
                 self._under_way.append(_Batch(None, self.queues, []))
                 self._instructions, self.queues = [], {}
                 self.released.clear()
@@ -168,7 +182,7 @@ class Channel:
             pass
         for batch in self._under_way.copy():
             for call in batch.calls.copy():
-                if any(manager.is_cancelled for manager in call[1]):
+                if call[1]():
                     self._cancel(call[0])
                     batch.calls.remove(call)
 

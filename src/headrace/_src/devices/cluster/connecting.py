@@ -16,6 +16,7 @@ from headrace._src.devices.cluster import ray_runtime
 Jobs = Mapping[str, int | Sequence[int]]
 
 _JOB_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_ADDRESS = re.compile(r"auto|local|[^/]+:\d{1,5}")
 _MOST_TASKS = 4096
 _TICK = 0.05  # Seconds for which an op that nobody waits for may stay unsent.
 
@@ -83,7 +84,7 @@ class Cluster:
         self._workers: dict[str, Any] = {}
         self._closed = threading.Event()
         self._changing = threading.RLock()
-        ray_runtime.acquire(address, len(self._jobs))
+        ray_runtime.acquire(address, len(self._jobs), timeout)
         self._address = ray_runtime.current_address()
         self._ticker = threading.Thread(target=self._tick, name="headrace-cluster", daemon=True)
         self._ticker.start()
@@ -209,7 +210,7 @@ def connect(
 
     Until it is closed, its tasks take the place of those of any cluster that is open already.
     """
-    if address is not None and (not isinstance(address, str) or "://" in address):
+    if address is not None and not (isinstance(address, str) and _ADDRESS.fullmatch(address)):
         raise invalid(f'the address must be "auto" or "host:port", got {address!r}')
     if not timeout > 0:
         raise invalid(f"the timeout must be above 0 seconds, got {timeout}")

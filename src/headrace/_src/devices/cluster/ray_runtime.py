@@ -9,8 +9,10 @@ import importlib
 import os
 import shutil
 import signal
+import socket
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +23,7 @@ _LOCAL_SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this means loopback only.
 }
+_LONGEST_USE = 10.0  # Seconds for which the end of Ray waits for other threads.
 _lock = threading.Lock()
 
 
@@ -31,6 +34,26 @@ class _State:
 
 
 _state = _State()
+
+
+class _Gate:
+    """Around a use of Ray that may meet its end. After that, Ray would crash or start anew."""
+
+    def __init__(self) -> None:
+        self.is_shut = False
+        self.inside: list[None] = []
+
+    def __enter__(self) -> None:
+        self.inside.append(None)
+        if self.is_shut:
+            self.inside.pop()
+            raise UnavailableError(None, None, "the cluster has been closed")
+
+    def __exit__(self, kind: Any, value: Any, traceback: Any) -> None:
+        self.inside.pop()
+
+
+gate = _Gate()
 
 
 @contextlib.contextmanager
@@ -87,8 +110,11 @@ def _loopback_only() -> Iterator[None]:
             yield
 
 
-def _join(ray: Any, address: str) -> None:
-    is_local = address.rpartition(":")[0] in ("127.0.0.1", "localhost", "[::1]")
+def _join(ray: Any, address: str, timeout: float) -> None:
+    host, _, port = address.rpartition(":")
+    if address != "auto":  # Ray itself would go on trying for minutes.
+        socket.create_connection((host.strip("[]"), int(port)), timeout).close()
+    is_local = host in ("127.0.0.1", "localhost", "[::1]")
     with _loopback_only() if is_local else contextlib.nullcontext():
         ray.init(address=address, log_to_driver=False, logging_level="ERROR")
 
@@ -118,7 +144,7 @@ def _start_local(ray: Any, workers: int) -> None:
         )
 
 
-def acquire(address: str | None, workers: int) -> None:
+def acquire(address: str | None, workers: int, timeout: float) -> None:
     with _lock:
         ray = _imported()
         if not ray.is_initialized():
@@ -127,10 +153,10 @@ def acquire(address: str | None, workers: int) -> None:
                     if address is None:
                         _start_local(ray, workers)
                     else:
-                        _join(ray, address)
+                        _join(ray, address, timeout)
             except BaseException as error:
                 _stop(ray)
-                if isinstance(error, ConnectionError):
+                if address is not None and isinstance(error, OSError):
                     message = f"no Ray cluster answers at {address!r}: {error}"
                     raise UnavailableError(None, None, message) from None
                 raise
@@ -138,6 +164,7 @@ def acquire(address: str | None, workers: int) -> None:
         elif address not in (None, "auto", current_address()) and _state.is_ours:
             raise failed_precondition(f"this process is using the Ray at {current_address()}")
         _state.users += 1
+        gate.is_shut = False
 
 
 def release() -> None:
@@ -148,6 +175,9 @@ def release() -> None:
 
 
 def _stop(ray: Any) -> None:
+    gate.is_shut, end = True, time.monotonic() + _LONGEST_USE
+    while gate.inside and time.monotonic() < end:
+        time.sleep(0.01)
     ray.shutdown(wait_for_processes=True)
     if _state.folder is not None:
         shutil.rmtree(_state.folder, ignore_errors=True)

@@ -28,6 +28,7 @@ _SURE_FAMILIES |= {"matmul", "pooling", "pooling_gradients", "reductions", "resh
 _SURE_OPS = ("Identity", "StopGradient", "Softmax", "LogSoftmax")
 _UNSURE_ON_INTEGERS = ("Div", "Mod", "Pow", "Reciprocal", "Inv")
 _HEAVY = 1 << 16  # Elements in an op's outputs. From this on, it does not wait for a full batch.
+_NO_VALUES: dict[int, Any] = {}
 
 
 class _Kind:
@@ -42,6 +43,8 @@ class _Kind:
         if any(part in op.name for part in _UNSURE_ON_INTEGERS):
             self.is_sure &= not any(dtype.is_integer for dtype in attrs.dtypes)
         self.may_wait = op.takes_context or op.stateful
+        inner = [node.op for node in attrs["f"].walk()] if op.takes_functions else []
+        self.communicates = any(each.is_communication for each in (op, *inner))
         self.shapes: dict[Any, tuple[list[Shape], int | None]] = {}
 
 
@@ -74,25 +77,21 @@ class RemoteDevice(Device):
             source.flush()
             exported = source.actor.export.remote(source.name, tensor._payload.number)
         with channel.lock:
-            channel.add("take", slot.number, exported, source.task, dtype)
+            channel.add("take", slot.number, exported, source.task, dtype, is_plain=False)
         return DeviceTensor(self, slot, dtype, tensor._shape)
 
     def copy_out(self, tensor: DeviceTensor, target: str) -> Array:
-        if (slot := tensor._payload).value is None:
+        if (array := (slot := tensor._payload).value) is None:
             array = wire.unpacked(self.channel.ask("read", slot.number))
-            if array.nbytes > wire.SMALL:
-                return array
-            slot.value = array
-        return slot.value
+            slot.value = array if array.nbytes <= wire.SMALL else None
+        return array
 
     def known_value(self, tensor: DeviceTensor) -> Array | None:
         return tensor._payload.value
 
     def dims_of(self, tensor: DeviceTensor) -> Shape:
-        if (slot := tensor._payload).value is not None:
-            return slot.value.shape
-        shape, value = self.channel.ask("describe", slot.number)
-        slot.value = None if value is None else wire.unpacked(value)
+        slot = tensor._payload
+        shape, slot.value = self.channel.ask("describe", slot.number)
         return shape
 
     def summary(self, tensor: DeviceTensor) -> str | None:
@@ -103,50 +102,63 @@ class RemoteDevice(Device):
         channel, queue = self.channel, eager.thread.queue
         if queue is not None and queue.error is not None:
             queue.report(queue.error)
-        channel.check()
-        kind = self._kind(op, attrs)
+        if channel.lost is not None:
+            channel.check()
+        kind = self._kinds.get(id(attrs)) or self._kind(op, attrs)
         shapes, size = _foreseen(kind, op, inputs, attrs)
         is_awaited = queue is None and not (kind.is_sure and size is not None)
-        slots = [Slot(channel) for _ in shapes]
-        epoch = None if queue is None else queue.epoch
-        numbers = [tensor._payload.number for tensor in inputs], [slot.number for slot in slots]
         is_urgent = op.takes_context or (size or 0) >= _HEAVY
+        outputs, made, used, epoch = [], [], [], None
+        for dtype, shape in zip(attrs.dtypes, shapes, strict=False):
+            outputs.append(DeviceTensor(self, slot := Slot(channel), dtype, shape))
+            made.append(slot.number)
         with channel.lock:
-            channel.add_releases()
             for tensor in inputs:
-                if not (slot := tensor._payload).is_sent:
-                    channel.add("put", slot.number, wire.packed(slot.value), tensor._dtype)
-                    slot.is_sent = True
-                    if slot.value.nbytes > wire.SMALL:
-                        slot.value, is_urgent = None, True
+                used.append((slot := tensor._payload).number)
+                if not slot.is_sent:
+                    is_urgent |= self._put(slot, tensor._dtype)
             if queue is not None:
-                channel.queues[epoch] = queue
+                channel.queues[epoch := queue.epoch] = queue
                 queue.workers.add(channel)
-            if not is_awaited and not kind.may_wait:
-                channel.add("run", kind.slot.number, *numbers, epoch)
-            else:
-                serial = self._add_call(op, (kind.slot.number, *numbers, epoch), is_awaited)
+            arguments = kind.slot.number, used, made, epoch, channel.take_released()
+            if is_awaited or kind.may_wait:
+                serial = self._add_call(op, kind, arguments, is_awaited)
                 reply = channel.send(is_awaited=True) if is_awaited else None
-        if is_awaited:
-            for index, (shape, value) in enumerate(channel.wait(reply, serial)):
-                shapes = [*shapes[:index], shape, *shapes[index + 1 :]]
-                slots[index].value = None if value is None else wire.unpacked(value)
-        else:
+            else:
+                channel.add("run", *arguments)
+        if not is_awaited:
             channel.keep_pace(is_urgent)
-        return list(map(DeviceTensor, itertools.repeat(self), slots, attrs.dtypes, shapes))
+            return outputs
+        for tensor, (shape, value) in zip(outputs, channel.wait(reply, serial), strict=True):
+            tensor._shape, tensor._payload.value = shape, value
+        return outputs
 
-    def _add_call(self, op: Any, arguments: tuple[Any, ...], is_awaited: bool) -> int:
+    def _put(self, slot: Slot, dtype: Any) -> bool:
+        """Send the client's value. Gives whether it is large: then only the worker keeps it."""
+        is_small = slot.value.nbytes <= wire.SMALL
+        self.channel.add("put", slot.number, wire.packed(slot.value), dtype, is_plain=is_small)
+        slot.is_sent, slot.value = True, slot.value if is_small else None
+        return not is_small
+
+    def _add_call(self, op: Any, kind: _Kind, arguments: tuple[Any, ...], is_awaited: bool) -> int:
         channel, serial = self.channel, next(self._serials)
         member = board = None
-        if op.takes_context:
-            if not self._seeds.node_states:
-                self._seeds.node_states["sent"] = True
-                channel.add("reseed")
-            if op.is_communication or op.takes_functions:
-                member, board = here.member, None if here.board is LOCAL_BOARD else here.board
-        channel.add("call", serial, member, board, *arguments)
-        if not is_awaited and cancellation.entered.managers:
-            channel.calls.append((serial, cancellation.entered.managers))
+        if op.takes_context and not self._seeds.node_states:
+            self._seeds.node_states["sent"] = True
+            channel.add("reseed")
+        if kind.communicates:
+            member = here.member
+            board = None if here.board is LOCAL_BOARD else here.board
+        channel.add("call", serial, member, board, *arguments, is_plain=not (member or board))
+        if not is_awaited:
+            queue, managers = eager.thread.queue, cancellation.entered.managers
+
+            def is_over() -> bool:
+                """After a failure on another worker, nobody may come to a collective."""
+                has_failed = queue.error is not None or queue.epoch != arguments[3]
+                return (kind.communicates and has_failed) or any(x.is_cancelled for x in managers)
+
+            channel.calls.append((serial, is_over))
         return serial
 
     def _kind(self, op: Any, attrs: Any) -> _Kind:
@@ -169,8 +181,8 @@ def _foreseen(
 ) -> tuple[list[Shape], int | None]:
     """Each output's shape or None; and their size in all, if the inputs have passed every check."""
     shapes = tuple([tensor._shape for tensor in inputs])
-    read = {position: inputs[position]._payload.value for position in attrs.reads}
-    key = shapes, *[None if x is None else (x.tolist().__repr__()) for x in read.values()]
+    read = {at: inputs[at]._payload.value for at in attrs.reads} if attrs.reads else _NO_VALUES
+    key = (shapes, *[x is None or repr(x.tolist()) for x in read.values()]) if read else shapes
     if (found := kind.shapes.get(key)) is None:
         specs = [Spec(x._dtype, x._shape, read.get(position)) for position, x in enumerate(inputs)]
         try:

@@ -9,11 +9,12 @@ import ray
 from headrace._src.devices.cluster import worker
 from headrace._src.devices.cluster.boards import gone
 from headrace._src.devices.cluster.channel import Channel
-from headrace._src.devices.cluster.ray_runtime import NAMESPACE
+from headrace._src.devices.cluster.ray_runtime import NAMESPACE, gate
 from headrace._src.devices.cluster.remote import RemoteDevice
 
 _LONGEST_PING = 5.0  # Seconds.
 _GROUPS = {"control": 1, "meetings": 16}  # Threads.
+_OPTIONS = {"allow_out_of_order_execution": False, "enable_task_events": False}
 
 
 class Worker:
@@ -35,7 +36,8 @@ class Worker:
         """Whether it answers. A worker that is busy with an op still does."""
         if self._channel.lost is None:
             try:
-                ray.get(self._channel.actor.identify.remote(), timeout=_LONGEST_PING)
+                with gate:
+                    ray.get(self._channel.actor.identify.remote(), timeout=_LONGEST_PING)
             except ray.exceptions.GetTimeoutError:
                 return False
             except ray.exceptions.RayError as error:
@@ -69,7 +71,7 @@ def _found_or_made(task: str, prefix: str | None, resources: Mapping[str, float]
     options |= {"num_cpus": needs.pop("CPU", 0), "num_gpus": needs.pop("GPU", 0)}
     options |= {"memory": needs.pop("memory", None), "resources": needs}
     define: Any = ray.remote(concurrency_groups=_GROUPS, scheduling_strategy="SPREAD")
-    actor = define(worker.Worker).options(allow_out_of_order_execution=False, **options)
+    actor = define(worker.Worker).options(**_OPTIONS, **options)
     return Worker(task, actor.remote(task), is_ours=True)
 
 

@@ -28,6 +28,15 @@ def unpacked(sent: Any) -> Array:
     return pickle.loads(sent) if type(sent) is bytes else np.array(sent)
 
 
+def message(value: Any, is_plain: bool) -> Any:
+    """Ray sends bytes faster than it does objects, but only objects' arrays without a copy."""
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if is_plain else value
+
+
+def content(sent: Any) -> Any:
+    return pickle.loads(sent) if type(sent) is bytes else sent
+
+
 def portable(error: Exception) -> OpError:
     return error if isinstance(error, OpError) else internal(f"{type(error).__name__}: {error}")
 

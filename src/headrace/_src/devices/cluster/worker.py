@@ -1,6 +1,6 @@
 """The Ray actor behind one task: a table of tensors for each client, and the ops to run on them.
 
-A client sends batches of instructions, which run in order. Each is a tuple: the name of a method
+A client sends batches of instructions, which run in order. Each is a pair: the name of a method
 of `_Client`, and its arguments. Meetings and cancellations have threads of their own, so they get
 through while an op waits.
 """
@@ -57,18 +57,24 @@ class _Client:
         eager.resources.reset_nodes()
 
     def run(
-        self, kind: int, inputs: Sequence[int], outputs: Sequence[int], epoch: int | None
+        self,
+        kind: int,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        epoch: Any,
+        released: Sequence[int],
     ) -> OpError | None:
+        """Run an op, once the numbers in `released` have been freed."""
         table = self.table
-        found = [table[number] for number in (kind, *inputs)]
-        error = self.failed_epochs.get(epoch)  # type: ignore[arg-type]
+        self.release(released)
+        defined, found = table[kind], list(map(table.__getitem__, inputs))
+        error = self.failed_epochs.get(epoch) or (None if type(defined) is tuple else defined)
         for each in found:
-            if error is None and isinstance(each, OpError):
+            if error is None and type(each) is not Tensor:
                 error = each
         if error is None:
             try:
-                op, attrs = found[0]
-                table.update(zip(outputs, eager.run(op, found[1:], attrs), strict=True))
+                table.update(zip(outputs, eager.run(defined[0], found, defined[1]), strict=False))
             except Exception as fault:
                 error = _named(fault)
             else:
@@ -125,13 +131,14 @@ class Worker:
     def _client(self, name: str) -> _Client:
         return self._clients.get(name) or self._clients.setdefault(name, _Client())
 
-    def perform(self, name: str, instructions: Sequence[Any]) -> tuple[Any, list[Any]]:
+    def perform(self, batch: Any) -> Any:
         """What the last instruction gives, and the epochs that have failed."""
+        name, instructions = wire.content(batch)
         client, result = self._client(name), None
-        for method, *arguments in instructions:
+        for method, arguments in instructions:
             result = getattr(client, method)(*arguments)
         news, client.news = client.news, []
-        return result, news
+        return wire.message((result, news), getattr(result, "nbytes", 0) <= wire.SMALL)
 
     def export(self, name: str, number: int) -> Any:
         return self._client(name).read(number)
