@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from headrace._src.jit import cache, native
+from headrace._src.jit.kernels.transpose import TransposeKernel
 
 KEY = "0123456789" * 4
 
@@ -54,6 +55,22 @@ def test_code_loads_without_a_usable_folder(folder):
     folder.write_text("a file stands where the folder should be")
     text = "define void @ENTRY_POINT() { ret void } ; without a folder"
     assert native.load(text, native.host())
+
+
+def test_a_noted_kernel_is_not_written_again(folder, monkeypatch):
+    monkeypatch.setattr(cache, "generators_digest", lambda: "this source")
+    find, kernel = native.compiled.__wrapped__, TransposeKernel()
+    first = find(kernel, native.host())
+    monkeypatch.setattr(native, "Code", None)
+    assert find(kernel, native.host()) == first
+    monkeypatch.setattr(cache, "generators_digest", lambda: "another")
+    with pytest.raises(TypeError, match="not callable"):
+        find(kernel, native.host())
+
+
+def test_source_newer_than_the_process_has_no_digest(monkeypatch):
+    monkeypatch.setattr(cache, "IMPORTED_AT", 0)
+    assert cache.generators_digest.__wrapped__() is None
 
 
 def test_trimming_keeps_recent_entries_and_other_files(folder, monkeypatch):

@@ -89,9 +89,20 @@ def two_in_a_row(x):
     return tf.concat([joined_cell(x), joined_cell(backwards(x)[..., :5])], -1)
 
 
+def indexed_by_the_counter(x):
+    by_batch, count = tf.transpose(x, [1, 0, 2]), tf.shape(x)[0]
+
+    def body(i, state):
+        ends = by_batch[:, i, 1:] @ WEIGHTS[:4] + x[-1 - i] @ WEIGHTS[:5]
+        return i + 1, tf.tanh(state * 0.5 + ends + tf.gather(by_batch, i, axis=1) @ WEIGHTS[5:10])
+
+    return tf.while_loop(lambda i, _: i < count, body, [0, state_like(x)])
+
+
 NATIVE = [
     *(joined_cell, backwards, states_that_swap, state_read_after_its_update),
     *(state_read_through_a_view, counter_as_a_value, nested, no_state, two_in_a_row),
+    indexed_by_the_counter,
 ]
 
 
@@ -153,6 +164,14 @@ def test_reading_past_the_end_is_an_error(version):
     harness.assert_close(ours(normal(0, 5, 2, 5)), theirs(normal(0, 5, 2, 5)))
     with pytest.raises(InvalidArgumentError, match=r"TensorArrayRead|TensorListGetItem"):
         ours(normal(0, 3, 2, 5))
+
+
+def test_an_index_past_the_end_is_an_error():
+    def build(x):
+        return tf.while_loop(lambda i, _: i < 4, lambda i, s: (i + 1, s + x[i]), [0, x[0]])
+
+    with pytest.raises(InvalidArgumentError, match="StridedSlice"):
+        both(build, 2)[0](normal(0, 3, 2, 5))
 
 
 LAYERS = {

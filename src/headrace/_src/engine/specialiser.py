@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.base import runtime_metrics
+from headrace._src.base.collector import collector_paused
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import OpError
 from headrace._src.core.context import Context
@@ -180,6 +181,7 @@ class Specialiser:
         return False
 
     @runtime_metrics.counted_as_compiling
+    @collector_paused()
     def _compile(self, specs: Sequence[Spec]) -> tuple[Body, int]:
         function = columns.with_verdict(self._function) if self._bets else self._function
         function = specialised(function, specs, support, self._bets)

@@ -1,1 +1,5 @@
 """Turns functions with known shapes into tables of native steps."""
+
+import time
+
+IMPORTED_AT = time.time()

@@ -1,6 +1,7 @@
 """Object code kept on disk between runs. Any trouble with the cache only means compiling again."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import os
@@ -9,8 +10,9 @@ import threading
 from pathlib import Path
 
 from headrace._src.base import settings
+from headrace._src.jit import IMPORTED_AT
 
-MOST_ENTRIES = 8192  # Of about 4 KB each.
+MOST_ENTRIES = 16384  # Of about 4 KB each, and two for a kernel.
 _WRITES_BETWEEN_TRIMS = 256
 _DIGEST_BYTES = 32
 # An entry, or one that a killed process left half written. Other files in the folder are not ours.
@@ -20,6 +22,18 @@ _writes = itertools.count()
 
 def _digest(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
+
+
+@functools.cache
+def generators_digest() -> str | None:
+    """Of the source that writes kernels. None if that may not be the source that is running."""
+    folder = Path(__file__).parent
+    paths = [folder / "assembly.py", folder / "target.py", *sorted(folder.glob("kernels/*.py"))]
+    try:
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+        return digest if max(path.stat().st_ctime for path in paths) < IMPORTED_AT else None
+    except OSError:
+        return None
 
 
 def read(key: str) -> bytes | None:

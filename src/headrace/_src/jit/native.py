@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import llvmlite.binding as llvm
@@ -22,7 +23,7 @@ if hasattr(os, "register_at_fork"):  # A child must not start with LLVM halfway 
 
 
 class Kernel(Protocol):
-    """Everything that a kernel's code depends on, as a hashable value."""
+    """Everything that a kernel's code depends on, as a hashable value whose repr says it all."""
 
     def emit(self, code: Code) -> None: ...
 
@@ -68,26 +69,46 @@ def object_code(text: str, target: Target) -> bytes:
     return _machine(target).emit_object(module)
 
 
-def load(text: str, target: Target) -> int:
-    """The address of the entry point in `text`."""
-    key = hashlib.sha256(repr((text, target, llvm.llvm_version_info)).encode()).hexdigest()[:40]
-    name = f"headrace_{key}"
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr((*parts, llvm.llvm_version_info)).encode()).hexdigest()[:40]
+
+
+def _linked(key: str, make: Callable[[], bytes] | None = None) -> int | None:
+    """The address of the code with this key. None if there is none, and no way to make it."""
     with _LOCK:
         if key not in _LOADED:
-            if (content := cache.read(key)) is None:
-                content = object_code(text.replace(ENTRY, name), target)
-                cache.write(key, content)
+            if (content := cache.read(key)) is not None:
+                runtime_metrics.cache_hits.increase_by(1)
+            elif make:
+                cache.write(key, content := make())
                 runtime_metrics.cache_misses.increase_by(1)
             else:
-                runtime_metrics.cache_hits.increase_by(1)
+                return None
             _engine().add_object_file(llvm.ObjectFileRef.from_data(content))
             _engine().finalize_object()
-            _LOADED[key] = _engine().get_function_address(name)
+            _LOADED[key] = _engine().get_function_address(f"headrace_{key}")
         return _LOADED[key]
+
+
+def load(text: str, target: Target) -> int:
+    """The address of the entry point in `text`."""
+    key = _key(text, target)
+    address = _linked(key, lambda: object_code(text.replace(ENTRY, f"headrace_{key}"), target))
+    assert address
+    return address
 
 
 @functools.cache
 def compiled(kernel: Kernel, target: Target) -> Compiled:
+    """Writing a kernel's text takes longer than loading its code, so the cache notes its key."""
+    note = (digest := cache.generators_digest()) and _key(kernel, target, digest)
+    if note and (noted := cache.read(note)):
+        key, *names = noted.decode().split("\n")
+        if address := _linked(key):
+            return Compiled(address, names)
     code = Code(target)
     kernel.emit(code)
-    return Compiled(load(code.text(), target), code.argument_names)
+    address = load(text := code.text(), target)
+    if note:
+        cache.write(note, "\n".join([_key(text, target), *code.argument_names]).encode())
+    return Compiled(address, code.argument_names)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base import dtypes, runtime_metrics
+from headrace._src.base.collector import collector_paused
 from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Resources, box
@@ -55,6 +56,7 @@ def load(
     return undisturbed(os.fsdecode(path), read)
 
 
+@collector_paused()
 def model_of(
     stored: StoredModel, interface: Interface, may_use_files: bool, is_trainable: bool = False
 ) -> Model:

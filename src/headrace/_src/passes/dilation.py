@@ -30,6 +30,8 @@ def dilate(rewriter: Rewriter, node: Node) -> Any:
         spread = spread.inputs[0]
     if spread.op != "SpaceToBatchND" or ints(spread.inputs[1]) != gaps or not filters.size:
         return None
+    if any(value.node and value.node.fault for value in (spread, result)):
+        return None
     source, _, paddings = spread.inputs
     is_plain = attrs["padding"] == "VALID" and attrs["data_format"] == "NHWC"
     if not is_plain or {*attrs["strides"], *attrs["dilations"]} != {1} or source.shape is None:

@@ -11,6 +11,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
 from headrace._src.graph.ir import Node, Value, is_weight
 from headrace._src.opkit.core_ops import ELEMENTWISE
+from headrace._src.opkit.slicing import Masks
 from headrace._src.passes.algebra import again, ints
 from headrace._src.passes.loops import DRAWS, is_unseeded_draw
 from headrace._src.passes.rewriter import Rewriter, Rule, joined, rule
@@ -58,7 +59,7 @@ class Round(Rewriter):
         self.outer, self.count = outer, count
         self.slices: dict[Value, Value] = {}
         self.constants: dict[Value, Value] = {}
-        self.known: dict[Value, Array] = {}  # Scalars, in each round.
+        self.known: dict[Value, Array] = {}  # Scalars and slices' bounds, in each round.
 
     def slice_of(self, whole: Value) -> Value:
         value = self.parameter(Spec(whole.dtype, whole.static[1:]))
@@ -139,6 +140,63 @@ def hoist_view(inner: Any, node: Node) -> Any:
         return (
             None if ranges is None else inner.slice_of(sliced(whole, [range(inner.count), *ranges]))
         )
+
+
+@rule(_HOISTING, "Pack")
+def pack_counters(inner: Any, node: Node) -> Any:
+    parts: list[Any] = [over_rounds(value, inner.known, inner.count) for value in node.inputs]
+    if node.outputs[0].rank != 1 or any(part is None for part in parts):
+        return None
+    return inner.counter(np.stack(parts, 1), node.outputs[0].dtype)
+
+
+def _picked(inner: Round, source: Value, axis: int, indices: Array) -> Value | None:
+    """What each round takes from a fixed tensor, as a slice of all that the rounds take."""
+    size = source.static[axis]
+    is_small = (source.size or 0) // size * inner.count <= _MOST_HOISTED
+    if not (is_small and 0 <= indices.min() <= indices.max() < size):
+        return None
+    with handled_by(inner.outer):
+        order = [axis, *(each for each in range(len(source.static)) if each != axis)]
+        return inner.slice_of(taken(raw.Transpose(inner.outside(source), order), indices))
+
+
+@rule(_HOISTING, "GatherV2")
+def hoist_gather(inner: Any, node: Node) -> Any:
+    source, index, axis = node.inputs
+    if not (source.size and inner.is_fixed(source) and ints(axis)) or node.attrs["batch_dims"]:
+        return None
+    if index.rank or (indices := over_rounds(index, inner.known, inner.count)) is None:
+        return None
+    return _picked(inner, source, ints(axis)[0] % len(source.static), indices)
+
+
+@rule(_HOISTING, "StridedSlice")
+def hoist_index(inner: Any, node: Node) -> Any:
+    """`x[i]` or `x[:, i]`, where `i` counts the rounds."""
+    (source, begin, end, step), masks = node.inputs, Masks.of(node.attrs)
+    if not (source.size and inner.is_fixed(source)) or begin not in inner.known:
+        return None
+    begins, ends = inner.known[begin], inner.known.get(end, end.constant)
+    if ends is None or masks.ellipsis_mask or masks.new_axis_mask or set(ints(step)) != {1}:
+        return None
+    ends = np.broadcast_to(ends, begins.shape)
+    moving = np.flatnonzero(((begins != begins[0]) | (ends != ends[0])).any(0)).tolist()
+    if not moving:
+        return again(node, source, begins[0], ends[0], step)
+    if len(moving) > 1 or not masks.shrink_axis_mask >> (axis := moving[0]) & 1:
+        return None
+    if (masks.begin_mask | masks.end_mask) >> axis & 1:
+        return None
+    indices = begins[:, axis].astype(np.int64)
+    indices[indices < 0] += source.static[axis]
+    if (row := _picked(inner, source, axis, indices)) is None:
+        return None
+    # The row goes back to its place, for the rest of the slice to apply.
+    shape = [1 if at == axis else size for at, size in enumerate(source.static)]
+    first, last = begins[0].copy(), ends[0].copy()
+    first[axis], last[axis] = 0, 1
+    return again(node, raw.Reshape(row, shape), first, last, step)
 
 
 @rule(_HOISTING, "BatchMatMulV2")
