@@ -1,4 +1,4 @@
-"""Time Headrace beside TensorFlow, ONNX Runtime and OpenVINO on the models of make_models.py.
+"""Time Headrace beside its peers, on the models of make_models.py and the steps of programs.py.
 
 Each engine runs in a process of its own, in turn, on all cores, in float32. "first" runs from the
 start of the process to the first result, and leaves out the conversion to ONNX. An engine whose
@@ -13,9 +13,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import programs
+from chart import against_fastest
 from rounds import Figures, add_options, best_of_rounds
 
-ENGINES = ["tensorflow", "onnxruntime", "openvino", "headrace"]
+INFERENCE_PEERS = ["tensorflow", "onnxruntime", "openvino"]
 
 
 def convert_to_onnx(folder, python):
@@ -30,29 +32,39 @@ def convert_to_onnx(folder, python):
         print(f"{folder.name}: tf2onnx cannot convert the model")
 
 
-def compare(folder, options):
-    """Print the model's rows, and return the fastest peer's time over Headrace's, or 0."""
-    convert_to_onnx(folder, options.peers_python)
-    found = best_of_rounds(ENGINES, folder, options)
+def compare(name, options):
+    """Print the workload's rows, and return the time of each engine that has one."""
+    case = name if name in programs.PEERS else options.folder / name
+    peers = programs.PEERS.get(name, INFERENCE_PEERS)
+    peers = [peer for peer in peers if peer not in options.without]
+    if "onnxruntime" in peers:
+        convert_to_onnx(case, options.peers_python)
+    found = best_of_rounds([*peers, "headrace"], case, options)
     for engine, row in found.items():
-        print(f"{folder.name:16}{engine:16}{row!s}", flush=True)
-    times = {engine: row.call for engine, row in found.items() if isinstance(row, Figures)}
-    ours = times.pop("headrace", None)
-    return min(times.values()) / ours if ours and times else 0
+        print(f"{name:16}{engine:16}{row!s}", flush=True)
+    return {engine: row.call for engine, row in found.items() if isinstance(row, Figures)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where make_models.py wrote")
-    parser.add_argument("models", nargs="*", metavar="MODEL[=RATIO]")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD[=RATIO]")
+    parser.add_argument("--save", type=Path, help="a JSON file to add the times to, for chart.py")
+    parser.add_argument("--without", action="append", default=[], metavar="PEER")
     add_options(parser, rounds=3)
     options = parser.parse_args()
-    present = sorted(path.parent.name for path in options.folder.glob("*/case.json"))
-    entries = [entry.partition("=") for entry in options.models or present]
+    known = sorted(path.parent.name for path in options.folder.glob("*/case.json"))
+    known += programs.PEERS
+    entries = [entry.partition("=") for entry in options.workloads or known]
     needs = {name: float(need or 0) for name, _, need in entries}
-    if not needs or needs.keys() - set(present):
-        parser.error(f"{options.folder} holds these models: {', '.join(present) or 'none'}")
-    ratios = {name: compare(options.folder / name, options) for name in needs}
+    if needs.keys() - set(known):
+        parser.error(f"with {options.folder}, the workloads are: {', '.join(known)}")
+    times = {name: compare(name, options) for name in needs}
+    times = {name: each for name, each in times.items() if "headrace" in each and len(each) > 1}
+    if options.save:
+        earlier = json.loads(options.save.read_bytes()) if options.save.exists() else {}
+        options.save.write_text(json.dumps(earlier | times, indent=1), encoding="utf-8")
+    ratios = {name: against_fastest(times[name])[0] if name in times else 0 for name in needs}
     print("speed over the fastest peer:", ", ".join(f"{n} {r:.2f}x" for n, r in ratios.items()))
     return int(any(not ratios[name] or ratios[name] < need for name, need in needs.items()))
 

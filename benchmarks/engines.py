@@ -2,8 +2,9 @@
 
     engines.py ENGINE CASE SECONDS
 
-A case is a folder with a model, inputs.npz and expected.npz (arr_0, arr_1, ... in the order of
-"inputs" and "outputs"), and a case.json with these keys:
+A case is the name of a workload in programs.py, or a folder with a model, inputs.npz and
+expected.npz (arr_0, arr_1, ... in the order of "inputs" and "outputs"), and a
+case.json with these keys:
 
     kind        graphdef, saved_model or metagraph
     path        the model, relative to the folder
@@ -21,6 +22,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import programs
 
 # No peer may report on its use. These must be set before the first import of one.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", TF_CPP_MIN_LOG_LEVEL="3")
@@ -109,26 +111,39 @@ def agrees(results, expected, case):
     return True
 
 
-def measure(engine, folder, seconds):
+def read_case(folder):
     case = json.loads((folder / "case.json").read_text(encoding="utf-8"))
-    call = ENGINES[engine](folder, case, read_arrays(folder / "inputs.npz"))
+    return case, read_arrays(folder / "inputs.npz")
+
+
+def peak_megabytes():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def timed(call, seconds):
+    """The figures, the first result, and the last result of the warm-up."""
     first = call()
     first_result_at = time.time()
-    expected = read_arrays(folder / "expected.npz")
-    is_right = agrees(first, expected, case)
-    for _ in range(WARM_UP_CALLS):
-        call()
+    warm = [call() for _ in range(WARM_UP_CALLS)][-1]
     times, deadline = [], time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or len(times) < FEWEST_TIMED_CALLS:
         call()
         times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {
-        "call": float(np.percentile(times, 10)),
-        "first_result_at": first_result_at,
-        "megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10),
-        "is_right": is_right and bool(case.get("stateful") or agrees(call(), expected, case)),
-    }
+    figures = {"call": float(np.percentile(times, 10)), "first_result_at": first_result_at}
+    return figures | {"megabytes": peak_megabytes()}, first, warm
+
+
+def measure(engine, folder, seconds):
+    if str(folder) in programs.PEERS:
+        figures, _, warm = timed(programs.build(engine, str(folder)), seconds)
+        return figures | {"is_right": True, "result": np.ravel(warm).tolist()}
+    case, arrays = read_case(folder)
+    call = ENGINES[engine](folder, case, arrays)
+    figures, first, _ = timed(call, seconds)
+    expected = read_arrays(folder / "expected.npz")
+    results = [first] if case.get("stateful") else [first, call()]
+    return figures | {"is_right": all(agrees(each, expected, case) for each in results)}
 
 
 if __name__ == "__main__":
