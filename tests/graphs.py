@@ -1,10 +1,13 @@
 """Builds graphs with real TensorFlow, and runs them on both."""
 
+import contextlib
+
 import numpy as np
 import tensorflow as tf
 
-from headrace._src.base.errors import OpError
+from headrace._src.base.errors import OpError, UnimplementedError
 from headrace._src.core.context import Context, Resources
+from headrace._src.engine import jax_runtime, xla
 from headrace._src.engine.program import Program
 from headrace._src.formats import messages
 from headrace._src.graph.source import GraphSource
@@ -21,8 +24,14 @@ def run_step(source, resources, step, mode, feeds=None):
     fetches = [each.name for each in step if not isinstance(each, tf.Operation)]
     targets = [each.name for each in step if isinstance(each, tf.Operation)]
     specs = {name: source.feed_spec(name) for name in feeds}
-    program = Program(source.extract(specs, fetches, targets), resources, mode)
-    return program(Context(resources), [np.asarray(array) for array in feeds.values()])
+    function = source.extract(specs, fetches, targets)
+    arguments = [np.asarray(array) for array in feeds.values()]
+    if mode == "xla":  # Where a step has no lowering, the kernels keep the state going.
+        with contextlib.suppress(UnimplementedError):
+            program = xla.XlaProgram(function, resources, jax_runtime.backend())
+            return list(map(xla.on_host, program(Context(resources), arguments)))
+    program = Program(function, resources, "never" if mode == "xla" else mode)
+    return program(Context(resources), arguments)
 
 
 def compare_steps(graph, steps, mode, feeds=None, tolerance=None):

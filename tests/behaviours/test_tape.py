@@ -14,7 +14,7 @@ ops, errors = tf.raw_ops, tf.errors
 NINE = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
 
 
-@pytest.fixture(params=["eager", "graphdef", "stepping"])
+@pytest.fixture(params=["eager", "graphdef", "mlir", "stepping"])
 def wrap(request):
     with tf.extend.register_tracing_engine("stepping", stepping_engine):
         yield lambda f: f if request.param == "eager" else tf.function(f, engine=request.param)
@@ -60,8 +60,8 @@ def test_t1_an_op_has_one_gradient(register):
 
 
 def test_t1_a_built_in_op_that_has_no_gradient_can_get_one(run):
-    with tf.extend.register_gradient("MatrixExponential", lambda op, grad: grad * op.outputs[0]):
-        assert run(gradient_of(lambda x: ops.MatrixExponential(input=x)), [[0.0]]) == [[[1]]]
+    with tf.extend.register_gradient("TruncateMod", lambda op, grad: [grad * op.outputs[0], None]):
+        assert run(gradient_of(lambda x: ops.TruncateMod(x=x, y=4.0)), 7.0) == [3]
 
 
 def test_t2_only_what_depends_on_a_watched_float_is_recorded(run):
@@ -102,7 +102,7 @@ def test_t3_seeds_are_ones_unless_given_and_contributions_add_up(run):
 
 def test_t4_a_missing_gradient_is_none():
     model = gradient_of(lambda a, b: ops.IdentityN(input=[a, b])[1])
-    for run in (model, tf.function(model)):
+    for run in (model, tf.function(model), tf.function(model, engine="mlir")):
         assert plain(run(tf.constant(1.0), tf.constant(2.0))) == [None, 1]
 
 

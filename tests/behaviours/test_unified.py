@@ -13,14 +13,19 @@ from tests.behaviours.common import M, plain, stepping_engine
 ops, errors = tf.raw_ops, tf.errors
 
 
-@pytest.fixture(params=["graphdef", "stepping"])
+@pytest.fixture(params=["graphdef", "mlir", "stepping"])
 def engine(request):
     with tf.extend.register_tracing_engine("stepping", stepping_engine):
         yield request.param
 
 
-def node_names(function, *specs):
-    concrete = tf.function(function).get_concrete_function(*specs)
+@pytest.fixture(params=["graphdef", "mlir"])
+def built_in(request):
+    return request.param
+
+
+def node_names(function, *specs, engine=None):
+    concrete = tf.function(function, engine=engine).get_concrete_function(*specs)
     return [node.name for node in concrete._function.nodes]
 
 
@@ -51,9 +56,19 @@ def test_u1_engines_are_registered_by_name_and_one_is_the_default():
             tf.function(lambda x: -x, engine="graphdef")(x)
         tf.function(lambda x: -x)(x)
         assert counting.calls == 2
-        for name in ("counting", "graphdef"):
+        for name in ("counting", "graphdef", "mlir"):
             with pytest.raises(errors.AlreadyExistsError, match=name):
                 tf.extend.register_tracing_engine(name, counting)
+
+
+def test_u1_graphdef_is_the_default_and_mlir_can_be_made_it():
+    def text():
+        return tf.function(lambda x: x + x).get_concrete_function(tf.TensorSpec([2])).as_text()
+
+    with tf.extend.set_default_tracing_engine("mlir"):
+        assert "stablehlo.add" in text()
+    assert "AddV2" in text()
+    assert "stablehlo" not in text()
 
 
 def test_u1_an_engine_runs_its_function_under_an_executor_and_a_manager():
@@ -125,7 +140,7 @@ def test_u2_an_unknown_engine_is_refused_with_the_known_ones():
     with register("zeta", stepping_engine), register("alpha", stepping_engine):
         for choose in (tf.extend.set_default_tracing_engine, lambda x: tf.function(engine=x)):
             with pytest.raises(
-                errors.InvalidArgumentError, match=r"'nope'.*alpha, graphdef, zeta$"
+                errors.InvalidArgumentError, match=r"'nope'.*alpha, graphdef, mlir, zeta$"
             ):
                 choose("nope")
 
@@ -164,33 +179,33 @@ def test_u5_finishing_closes_the_trace_and_keeps_none_of_its_tensors():
     assert [node.op.name for node in function.nodes] == ["Neg"]
 
 
-def test_u7_traced_names_are_made_unique():
+def test_u7_traced_names_are_made_unique(engine):
     def model(x):
         for name in ("my_add", "my_add_1", "my_add", "my_add"):
             x = ops.AddV2(x=x, y=x, name=name)
         return x
 
-    names = node_names(model, tf.TensorSpec([]))
+    names = node_names(model, tf.TensorSpec([]), engine=engine)
     assert names[0] == "my_add"
     assert len(set(names)) == 4
 
 
-def test_u8_a_traced_tensor_has_no_eager_value():
-    (traced,) = tf.function(lambda x: x).get_concrete_function(tf.TensorSpec([])).inputs
+def test_u8_a_traced_tensor_has_no_eager_value(engine):
+    (traced,) = tf.function(lambda x: x, engine=engine).get_concrete_function(tf.TensorSpec([])).inputs
     with pytest.raises(AttributeError):
         traced.numpy()
     with pytest.raises(TypeError, match="out of scope"):
         ops.Neg(x=traced)
 
 
-def test_u9_a_name_reaches_a_traced_op_through_tapes_and_does_nothing_eagerly():
+def test_u9_a_name_reaches_a_traced_op_through_tapes_and_does_nothing_eagerly(engine):
     def model(x):
         with tf.GradientTape() as outer, tf.GradientTape() as inner:
             outer.watch(x)
             inner.watch(x)
             return ops.Neg(x=x, name="chosen")
 
-    assert node_names(model, tf.TensorSpec([])) == ["chosen"]
+    assert node_names(model, tf.TensorSpec([]), engine=engine) == ["chosen"]
     assert plain(model(tf.constant(1.0))) == -1
 
 
@@ -220,7 +235,7 @@ def test_u12_a_tape_around_a_call_gives_the_same_gradient(engine):
     assert plain(tape.gradient(y, variable)) == [[2, 4], [6, 8]]
 
 
-def test_u13_traces_take_tensors_and_functions_as_attributes():
+def test_u13_traces_take_tensors_and_functions_as_attributes(built_in):
     def model(index, x):
         scalar = tf.TensorSpec([])
         branches = [tf.function(f).get_concrete_function(scalar) for f in (tf.square, tf.negative)]
@@ -228,5 +243,15 @@ def test_u13_traces_take_tensors_and_functions_as_attributes():
         (y,) = ops.Case(branch_index=index, input=[x], Tout=[tf.float32], branches=branches)
         return ops.PartitionedCall(args=[y], Tout=[tf.float32], f=branches[1])[0]
 
-    for run in (model, tf.function(model)):
+    for run in (model, tf.function(model, engine=built_in)):
         assert [plain(run(tf.constant(i), tf.constant(2.0))) for i in (0, 1)] == [-9, 3]
+
+
+@pytest.mark.parametrize("device", ["CPU:0", "XLA_CPU:0"])
+def test_u13_a_trace_honours_a_request_for_a_device(built_in, device):
+    def model(x):
+        with tf.device(f"/device:{device}"):
+            return x + x
+
+    result = tf.function(model, engine=built_in)(tf.constant(2.0))
+    assert (plain(result), result.device.rpartition("/device:")[2]) == (4, device)

@@ -3,11 +3,14 @@
 import numpy as np
 
 from headrace._src.base import dtypes
+from headrace._src.base.errors import UnimplementedError
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.spec import Spec
-from headrace._src.graph.ir import Builder
+from headrace._src.engine import jax_runtime, xla
+from headrace._src.graph.ir import Builder, Function
 from headrace._src.jit import support
+from headrace._src.mlir import lowering, module
 from headrace._src.passes.optimise import specialised
 from tests.jit import harness
 
@@ -80,3 +83,39 @@ def by_compiler(case, arrays):
         results = harness.run(function, arguments, "always")
     assert plans, "no native code ran"
     return results
+
+
+def may_lower(case):
+    op = case.op
+    return bool(op.expansion or op.name in lowering.RULES | lowering.STRUCTURAL)
+
+
+def lowers(case, arrays):
+    """Whether the row has a lowering to StableHLO. MLIR must accept the module that it exports."""
+    function, _, arguments = trace(case, arrays)
+    try:
+        found = module.lowered(
+            function, function.parameters, arguments.__getitem__, Resources(), is_portable=True
+        )
+    except UnimplementedError:
+        return False
+    jax_runtime.verify(found.text)
+    return True
+
+
+def by_xla(rows, may_fail=False):
+    """The results of each (case, arrays), from one module that XLA runs."""
+    whole, given, counts = Function("rows", [], [], []), [], []
+    for number, (case, arrays) in enumerate(rows):
+        function, node, arguments = trace(case, arrays)
+        node.name = f"row_{number}"
+        whole.parameters += function.parameters
+        whole.nodes += function.nodes
+        whole.results += function.results
+        given += arguments
+        counts.append(len(function.results))
+    program = xla.XlaProgram(whole, Resources(), jax_runtime.backend())
+    if not may_fail:
+        program._on_numpy = None  # Or the kernels would stand in for a check that fails wrongly.
+    results = map(xla.on_host, program(Context(program.resources), given))
+    return [[next(results) for _ in range(count)] for count in counts]

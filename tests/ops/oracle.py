@@ -64,19 +64,22 @@ def _lacks_kernel(error):
     return any(phrase in str(error) for phrase in phrases)
 
 
-@functools.cache
-def recorded(case):
-    """(inputs, outputs) in each dtype that TensorFlow has a kernel for."""
-    runs = []
-    for dtype in case.dtypes():
+def runs(case, kinds):
+    """(inputs, outputs) in each of these dtypes that TensorFlow has a kernel for."""
+    for dtype in kinds:
         arrays = case.arrays(dtype)
         try:
-            runs.append((arrays, call(case, arrays)))
+            yield arrays, call(case, arrays)
         except (tf.errors.OpError, TypeError) as error:
             if not _lacks_kernel(error):
                 raise
-    assert runs, "TensorFlow ran this row in no dtype"
-    return runs
+
+
+@functools.cache
+def recorded(case):
+    found = list(runs(case, case.dtypes()))
+    assert found, "TensorFlow ran this row in no dtype"
+    return found
 
 
 def assert_matches(got, want, tolerance=None, canonical=None):

@@ -9,9 +9,11 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType, numpy_dtype
 from headrace._src.core.spec import Spec
+from headrace._src.mlir.emitter import Block
 from headrace._src.mlir.lowering import active
 from headrace._src.mlir.terms import Term
 from headrace._src.mlir.text import integers, pairs
+from headrace._src.opkit.windows import Axis
 
 Sizes = Sequence[int]
 Combine = Callable[[Term, Term], Term]
@@ -52,6 +54,11 @@ def each(name: str, *operands: Any, dtype: DType | None = None, **attributes: st
 def compare(direction: str, x: Any, y: Any) -> Term:
     way = f"#stablehlo<comparison_direction {direction}>"
     return each("compare", x, y, dtype=dtypes.bool_, comparison_direction=way)
+
+
+def opaque(x: Term) -> Term:
+    """The same value, which XLA's rewriting cannot see through."""
+    return each("optimization_barrier", x)
 
 
 def convert(x: Term, dtype: DType) -> Term:
@@ -117,7 +124,7 @@ def pad(x: Term, fill: Any, amounts: Sequence[Sizes]) -> Term:
         "pad",
         [x, fill if isinstance(fill, Term) else constant(fill, x.dtype)],
         x.dtype,
-        [before + size + max(size - 1, 0) * gap + after for size, before, after, gap in parts],
+        [before + size + max(size - 1, 0) * gap + more for size, before, more, gap in parts],
         edge_padding_low=integers(low),
         edge_padding_high=integers(high),
         interior_padding=integers(gaps),
@@ -171,12 +178,31 @@ def reduce_windows(
         "reduce_window",
         [x, constant(start, x.dtype)],
         x.dtype,
-        [(size + sum(extra) - span) // step + 1 for size, span, step, extra in axes],
+        [(size + sum(extra) - width) // step + 1 for size, width, step, extra in axes],
         regions=[combiner(x.dtype, combine)],
         window_dimensions=integers(taps),
         window_strides=integers(strides),
         padding=pairs(padding),
     )
+
+
+def repeated(count: int, step: Callable[..., Sequence[Term]], state: Sequence[Term]) -> list[Term]:
+    """The state after `count` steps. Written out, they would take XLA far longer to compile."""
+    lowering, carried = active(), [constant(0, dtypes.int32), *state]
+    with lowering.inside(Block()) as body:
+        done, *given = map(lowering.argument, carried)
+        lowering.emit("return", [done + 1, *step(*given)], [])
+    test = lowering.region(carried, lambda done, *others: done < count)
+    return lowering.emit("while", carried, carried, [test, body])[1:]
+
+
+def span(axis: Axis) -> int:
+    return (axis.taps - 1) * axis.dilation + 1
+
+
+def after(axis: Axis) -> int:
+    """The padding at the end that the last window just fills. It may be negative."""
+    return (axis.outputs - 1) * axis.stride + span(axis) - axis.size - axis.before
 
 
 def least(dtype: DType) -> Any:

@@ -4,8 +4,9 @@ Calls are inlined, composite ops are expanded, and state is passed along as valu
 variables, and whether a check has failed. XLA has no errors, so a failed check only sets that flag.
 """
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,7 @@ class Lowering(Emitter):
         self.state: dict[Hashable, Term] = {}  # What has changed since the call began.
         self.initial: dict[Hashable, Term] = {FAILED: self.constant(np.array(False), dtypes.bool_)}
         self.seen: dict[VariableState, Any] = {}  # The value of each variable that was looked at.
+        self.rounds_each_step = False
         self._count = 0
 
     @property
@@ -125,6 +127,15 @@ class Lowering(Emitter):
 
     def is_fixed(self, variable: Hashable) -> bool:
         return variable in self.fixed or Mark.VARIABLES in self.fixed
+
+    @contextlib.contextmanager
+    def rounding_each_step(self) -> Iterator[None]:
+        """Within this, XLA may not fuse a product with a sum, or reorder either."""
+        outer, self.rounds_each_step = self.rounds_each_step, True
+        try:
+            yield
+        finally:
+            self.rounds_each_step = outer
 
     def fail_if(self, is_bad: Any) -> None:
         """Mark the call as failed if any element of a Boolean tensor is true."""
@@ -186,7 +197,7 @@ class Lowering(Emitter):
         for term, spec in zip(results, specs, strict=True):
             assert term.dtype is spec.dtype and spec.admits(term.static), (op, term, spec)
             term.partial = term.partial or spec.partial
-            if term.name and not term.shape and not term.step[0]:
+            if term.name and not term.step[0]:
                 term.step = op.name, inputs
         return results
 
@@ -221,7 +232,7 @@ class Lowering(Emitter):
             return self._widened(op, inputs, attrs, specs)
         results = found(op, inputs, attrs, specs) if found and not found.is_core else None
         if results is None and op.expansion:
-            results = _expanded(op, inputs, attrs)
+            results = _expanded(op, inputs, attrs, specs)
         if results is None and found and found.is_core:
             results = found(op, inputs, attrs, specs)
         if results is None:
@@ -241,11 +252,11 @@ class Lowering(Emitter):
         return [raw.Cast(term, DstT=x.dtype) for term, x in zip(results, specs, strict=True)]
 
 
-def _expanded(op: Op, inputs: Sequence[Term], attrs: Any) -> Results:
+def _expanded(op: Op, inputs: Sequence[Term], attrs: Any, specs: list[Spec]) -> Results:
     read = op.read_positions(attrs)
     for position in read:
         inputs[position].known()
-    if any(term.size == 0 for position, term in enumerate(inputs) if position not in read):
+    if any(x.size == 0 for position, x in enumerate([*inputs, *specs]) if position not in read):
         return None  # Expansions are not written for empty tensors.
     return op.expanded(inputs, attrs)
 

@@ -62,7 +62,7 @@ class Term(Value):
         self.refusal: Refusal | None = None
         self.form: Any = None
         self.parts: Sequence[Term] = ()
-        # For a scalar, the op and the inputs that gave it. Loops are counted by these.
+        # The op and the inputs that gave it. Loops are counted by these.
         self.step: tuple[str, Sequence[Term]] = ("", ())
 
     def usable(self) -> "Term":

@@ -1,6 +1,7 @@
 """How each core op is lowered. Importing this package fills the table of rules."""
 
 from headrace._src.mlir.rules import (  # noqa: F401
+    composites,
     control,
     draws,
     elementwise,
@@ -8,6 +9,7 @@ from headrace._src.mlir.rules import (  # noqa: F401
     lists,
     loops,
     moving,
+    pooling,
     products,
     ranges,
     reducing,

@@ -56,13 +56,8 @@ class _Source(NamedTuple):
     def blocks(self, offsets: Term) -> Term:
         """A row of four words for each offset."""
         _, low, high = self.moved(offsets)
-        keys, words = _halves(self.key), [*_halves(low), *_halves(high)]
-        for _ in range(10):
-            products = (hlo.convert(words[2 * at], _WIDE) * _MULTIPLIERS[at] for at in (0, 1))
-            (low_0, high_0), (low_1, high_1) = map(_halves, products)
-            words = [_xor(high_1, words[1], keys[0]), low_1, _xor(high_0, words[3], keys[1]), low_0]
-            keys = [key + step for key, step in zip(keys, _KEY_STEPS, strict=True)]
-        return raw.Pack(words, axis=1)
+        state = [*_halves(self.key), *_halves(low), *_halves(high)]
+        return raw.Pack(hlo.repeated(10, _philox_round, state)[2:], axis=1)
 
     def units(self, count: int, dtype: DType) -> Term:
         """The words for `count` values of this type: a row of one or two for each."""
@@ -70,6 +65,14 @@ class _Source(NamedTuple):
         length = -(-count * width // 4)
         words = hlo.reshape(self.blocks(hlo.iota([length], 0, _WIDE)), [4 * length // width, width])
         return hlo.along(words, 0, range(count))
+
+
+def _philox_round(*state: Term) -> list[Term]:
+    keys, words = state[:2], state[2:]
+    products = (hlo.convert(words[2 * at], _WIDE) * _MULTIPLIERS[at] for at in (0, 1))
+    (low_0, high_0), (low_1, high_1) = map(_halves, products)
+    moved = [key + step for key, step in zip(keys, _KEY_STEPS, strict=True)]
+    return [*moved, _xor(high_1, words[1], keys[0]), low_1, _xor(high_0, words[3], keys[1]), low_0]
 
 
 def _halves(x: Term) -> list[Term]:

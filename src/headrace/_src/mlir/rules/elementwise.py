@@ -17,9 +17,6 @@ from headrace._src.mlir.lowering import active, rule
 from headrace._src.mlir.terms import Term
 
 _SAME = {
-    "AddV2": "add",
-    "Sub": "subtract",
-    "Mul": "multiply",
     "Neg": "negate",
     "Abs": "abs",
     "Maximum": "maximum",
@@ -48,7 +45,7 @@ _SAME = {
     "BitwiseXor": "xor",
     # StableHLO's own tools turn these into longer formulas.
     **{name: f"chlo.{name.lower()}" for name in ("Erf", "Erfc", "Lgamma", "Sinh", "Cosh")},
-    **{name: f"chlo.{name.lower()}" for name in ("Asin", "Acos", "Atan", "Digamma")},
+    **{name: f"chlo.{name.lower()}" for name in ("Asin", "Acos", "Atan")},
     **{name: f"chlo.{name.lower()}" for name in ("Asinh", "Acosh", "Atanh")},
     "Erfinv": "chlo.erf_inv",
     "NextAfter": "chlo.next_after",
@@ -70,11 +67,36 @@ rule("Round")(lambda x: x if x.dtype.is_integer else each("round_nearest_even", 
 rule("PopulationCount")(lambda x: hlo.convert(each("popcnt", x), dtypes.uint8))
 
 
+def _arithmetic(name: str, kin: tuple[str, ...]) -> Callable[..., Term]:
+    """XLA would merge the constants of two steps, and then (x + 1e8) - 1e8 is x."""
+
+    def lower(*pair: Term) -> Term:
+        if not pair[0].dtype.is_floating:
+            return each(name, *pair)
+        if any(x.step[0] in kin and any(y.constant is not None for y in x.step[1]) for x in pair):
+            pair = tuple(x if x.constant is None else hlo.opaque(x) for x in pair)
+        result = each(name, *pair)
+        return _rounded(result) if active().rounds_each_step and name == "multiply" else result
+
+    return lower
+
+
+def _rounded(product: Term) -> Term:
+    """The same value, but no compiler can make one instruction of it and the next sum."""
+    return each("select", compare("EQ", product, product), product, np.nan)
+
+
+rule("AddV2")(_arithmetic("add", ("AddV2", "Sub")))
+rule("Sub")(_arithmetic("subtract", ("AddV2", "Sub")))
+rule("Mul")(_arithmetic("multiply", ("Mul",)))
+rule("Digamma")(lambda x: each("select", compare("EQ", x, 0), -np.inf, each("chlo.digamma", x)))
+
+
 @rule("RealDiv")
 def divide(x: Term, y: Term) -> Term:
     """XLA would multiply by a constant's reciprocal, and then 49 / 49 is less than 1."""
     if y.constant is not None and not _is_power_of_two(y.constant):
-        y = each("optimization_barrier", y)
+        y = hlo.opaque(y)
     return each("divide", x, y)
 
 
@@ -174,6 +196,8 @@ def _cast(x: Term, *, DstT: DType, Truncate: bool) -> Term | None:
         return None
     if x.dtype.is_complex and not DstT.is_complex:
         return raw.Cast(_part("real", x), DstT=DstT)
+    if x.dtype.is_bool and DstT.is_floating:  # XLA takes a product with this for a choice: no NaN.
+        return each("select", x, hlo.constant(1, DstT), hlo.constant(0, DstT))
     if DstT.is_bool:
         return compare("NE", x, 0)
     if DstT.is_complex and not x.dtype.is_complex:

@@ -346,5 +346,21 @@ def _read_many(
     return _gather(_array(handle)[1], indices, _shape_term(element_shape), element_dtype=dtype)
 
 
+@_list_rule("TensorArrayConcatV3")
+def _join_all(handle: Term, flow: Term, *, dtype: DType) -> list[Term]:
+    if (held := _array(handle)[1]).form.element is None:
+        raise Refusal("its TensorArray has no element")
+    return _concatenated(held, dtype, None)
+
+
+@_list_rule("TensorArraySplitV3")
+def _write_parts(handle: Term, value: Term, lengths: Term, flow: Term) -> Term:
+    parts = _split(value, _shape_term(None), lengths)
+    (count,), held = lengths.static, _array(handle)[1]
+    active().fail_if(length_of(held) > count)
+    rows = _rows(parts, value.dtype, None)
+    return _write_many(handle, hlo.constant(np.arange(count), dtypes.int32), rows, flow)
+
+
 _list_rule("TensorArraySizeV3")(lambda handle, flow: _length(_array(handle)[1]))
 _list_rule("TensorArrayCloseV3")(lambda handle: [])

@@ -1,5 +1,6 @@
 """Ops that move elements: reshaping, joining, padding and slicing."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,6 +50,22 @@ def _concatenate(parts: list[Term], axis: Term) -> Term:
 
 
 rule("Concat")(lambda axis, parts: raw.ConcatV2(parts, axis))
+
+
+@rule("BroadcastArgs BroadcastGradientArgs ConcatOffset", is_structural=True)
+def _on_shapes(*inputs: Any) -> None:
+    """These are computed now, from the values that the module is specialised for."""
+    terms = [term for entry in inputs for term in (entry if isinstance(entry, list) else [entry])]
+    for term in terms:
+        term.known()
+
+
+@rule("SplitV")
+def _split(x: Term, sizes: Term, axis: Term) -> list[Term]:
+    (position,), given = axes_of(axis, x), sizes.known().ravel().tolist()
+    rest = x.static[position] - sum(given) - 1
+    ends = itertools.accumulate((rest if size == -1 else size for size in given), initial=0)
+    return [hlo.along(x, position, range(*span)) for span in itertools.pairwise(ends)]
 
 
 def _element(vector: Term, position: int) -> Term:

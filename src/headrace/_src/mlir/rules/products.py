@@ -1,4 +1,4 @@
-"""Matrix products, convolutions, pools and Fourier transforms."""
+"""Matrix products, convolutions and Fourier transforms."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
 from headrace._src.mlir import hlo
-from headrace._src.mlir.hlo import each
 from headrace._src.mlir.lowering import rule
 from headrace._src.mlir.rules.elementwise import conjugate
 from headrace._src.mlir.terms import Term
 from headrace._src.mlir.text import integers, pairs
-from headrace._src.opkit import convolutions, pools, windows
+from headrace._src.opkit import convolutions, windows
 from headrace._src.opkit.windows import Window
 
 # Or a GPU would round float32 operands to TF32's ten bits.
@@ -80,7 +79,7 @@ def _convolved(
     spatial = ", ".join(map(str, range(len(window))))
     attributes = {
         "window_strides": integers(axis.stride for axis in window),
-        "padding": pairs((axis.before, _after(axis)) for axis in window),
+        "padding": pairs((axis.before, hlo.after(axis)) for axis in window),
         "rhs_dilation": integers(axis.dilation for axis in window),
         "dimension_numbers": f"#stablehlo.conv<{layouts.replace('*', spatial)}>",
         "feature_group_count": "1 : i64",
@@ -88,15 +87,6 @@ def _convolved(
         "precision_config": _FULL_PRECISION,
     }
     return hlo.emit("convolution", [x, weights], x.dtype, shape, **attributes | more)
-
-
-def _span(axis: windows.Axis) -> int:
-    return (axis.taps - 1) * axis.dilation + 1
-
-
-def _after(axis: windows.Axis) -> int:
-    """The padding at the end that the last window just fills. It may be negative."""
-    return (axis.outputs - 1) * axis.stride + _span(axis) - axis.size - axis.before
 
 
 def _grouped(shape: tuple[int, ...], is_depthwise: bool) -> tuple[int, ...]:
@@ -141,7 +131,9 @@ def _for_input(is_depthwise: bool) -> Callable[..., Term]:
             result.static,
             window,
             window_strides=integers([1] * rank),
-            padding=pairs((_span(a) - 1 - a.before, _span(a) - 1 - _after(a)) for a in window),
+            padding=pairs(
+                (hlo.span(a) - 1 - a.before, hlo.span(a) - 1 - hlo.after(a)) for a in window
+            ),
             lhs_dilation=integers(axis.stride for axis in window),
             feature_group_count=f"{groups} : i64",
         )
@@ -177,99 +169,6 @@ rule(_versions("Input"))(_for_input(False))
 rule("DepthwiseConv2dNativeBackpropInput")(_for_input(True))
 rule(_versions("Filter"))(_for_filter(False))
 rule("DepthwiseConv2dNativeBackpropFilter")(_for_filter(True))
-
-
-def _pool_window(shape: tuple[int, ...], attrs: Any) -> Window:
-    explicit = attrs.get("explicit_paddings", ())
-    return pools.window_of(shape, attrs["ksize"], attrs["strides"], attrs["padding"], explicit)
-
-
-def _pooled(x: Term, window: Window, attrs: Any, combine: str, start: Any) -> Term:
-    padding = [(0, 0), *((axis.before, axis.after) for axis in window)]
-    return hlo.reduce_windows(x, attrs["ksize"], attrs["strides"], padding, combine, start)
-
-
-@rule("MaxPool MaxPool3D")
-def _max_pool(x: Term, **attrs: Any) -> Term:
-    """As in the kernel, a spatial window skips NaN and gives at least the lowest finite value."""
-    if x.dtype.is_floating and windows.split(attrs["ksize"], attrs["data_format"])[2] == 1:
-        x = each("select", x > x.dtype.min, x, x.dtype.min)
-    return _pooled(x, _pool_window(x.static, attrs), attrs, "maximum", hlo.least(x.dtype))
-
-
-@rule("AvgPool AvgPool3D")
-def _average_pool(x: Term, **attrs: Any) -> Term:
-    window = _pool_window(x.static, attrs)
-    return _pooled(x, window, attrs, "add", 0) / hlo.constant(pools.coverage(window), x.dtype)
-
-
-@rule("AvgPoolGrad AvgPool3DGrad")
-def _spread_averages(shape: Term, grad: Term, *, result: Spec, **attrs: Any) -> Term:
-    if not grad.size:
-        return hlo.full(result.static, 0, grad.dtype)
-    window = _pool_window(result.static, attrs)
-    shares = grad / hlo.constant(pools.coverage(window), grad.dtype)
-    amounts = [(a.taps - 1 - a.before, a.taps - 1 - _after(a), a.stride - 1) for a in window]
-    spread, rank = hlo.pad(shares, 0, [(0, 0), *amounts]), len(result.static)
-    return hlo.reduce_windows(spread, attrs["ksize"], [1] * rank, [(0, 0)] * rank, "add", 0)
-
-
-@rule("MaxPoolGrad", is_core=True)
-def _spread_maxima(x: Term, y: Term, grad: Term, **attrs: Any) -> Term:
-    """Each gradient goes to the first maximum of its window."""
-    if not grad.size:
-        return hlo.full(x.static, 0, x.dtype)
-    window = _pool_window(x.static, attrs)
-    regions = [hlo.combiner(x.dtype, lambda best, new: ~(new > best)), hlo.combiner(x.dtype, "add")]
-    return hlo.emit(
-        "select_and_scatter",
-        [x, grad, hlo.constant(0, x.dtype)],
-        x.dtype,
-        x.static,
-        regions=regions,
-        window_dimensions=integers(attrs["ksize"]),
-        window_strides=integers(attrs["strides"]),
-        padding=pairs([(0, 0), *((axis.before, axis.after) for axis in window)]),
-    )
-
-
-def _taps(shape: tuple[int, ...], attrs: Any) -> list[tuple[list[range], list[range]]]:
-    """For each tap of a pool, the outputs for which it meets the input, and the inputs it meets."""
-    window = _pool_window(shape, attrs)
-    sizes = (shape[0], *windows.output_sizes(window))
-
-    def ranges(whole: tuple[int, ...], index: windows.Index) -> list[range]:
-        return [range(size)[cut] for size, cut in zip(whole, index, strict=True)]
-
-    overlaps = windows.overlaps(window)
-    return [(ranges(sizes, outputs), ranges(shape, inputs)) for _, outputs, inputs in overlaps]
-
-
-def _placed(part: Term, ranges: list[range], shape: tuple[int, ...]) -> Term:
-    """Zeros, with `part` in these ranges."""
-    sized = zip(ranges, shape, strict=True)
-    return hlo.pad(part, 0, [(r[0], n - 1 - r[-1], r.step - 1) for r, n in sized])
-
-
-@rule("MaxPool3DGrad")
-def _spread_to_ties(x: Term, y: Term, grad: Term, **attrs: Any) -> Term:
-    """In three dimensions, every input at or very near the maximum gets the whole gradient."""
-    total = hlo.full(x.static, 0, grad.dtype)
-    for outputs, inputs in _taps(x.static, attrs):
-        is_near = raw.Abs(hlo.sliced(x, inputs) - hlo.sliced(y, outputs)) < pools.TIE_DISTANCE
-        share = hlo.sliced(grad, outputs) * hlo.convert(is_near, grad.dtype)
-        total += _placed(share, inputs, x.static)
-    return total
-
-
-@rule("MaxPoolGradGrad MaxPool3DGradGrad")
-def _at_first_match(x: Term, y: Term, grad: Term, **attrs: Any) -> Term:
-    found = hlo.full(y.static, 0, grad.dtype)
-    for outputs, inputs in reversed(_taps(x.static, attrs)):
-        matches = hlo.compare("EQ", hlo.sliced(x, inputs), hlo.sliced(y, outputs))
-        parts = (_placed(part, outputs, y.static) for part in (matches, hlo.sliced(grad, inputs)))
-        found = each("select", *parts, found)
-    return found
 
 
 def _fourier(kind: str, rank: int) -> Callable[..., Term]:

@@ -42,5 +42,6 @@ def _item(x: Term, begin: Term, end: Term, strides: Term, *, result: Spec) -> Te
 @rule("LinSpace")
 def _spaced(start: Term, stop: Term, count: Term, *, result: Spec) -> Term:
     (size,), places = result.static, hlo.iota(result.static, 0)
-    inner = hlo.convert(places, start.dtype) * ((stop - start) / (size - 1)) + start
+    with active().rounding_each_step():
+        inner = hlo.convert(places, start.dtype) * ((stop - start) / (size - 1)) + start
     return raw.SelectV2(places < 1, start, raw.SelectV2(places < size - 1, inner, stop))

@@ -8,8 +8,8 @@ from headrace._src.base.dtypes import DType
 from headrace._src.core.context import unbox
 from headrace._src.core.op import Op
 from headrace._src.core.registry import raw
-from headrace._src.core.variable import ANONYMOUS, VariableState
 from headrace._src.core.spec import Spec
+from headrace._src.core.variable import ANONYMOUS, VariableState
 from headrace._src.core.weights import Weight
 from headrace._src.mlir import hlo
 from headrace._src.mlir.lowering import UPDATE, active, rule
