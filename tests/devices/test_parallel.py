@@ -156,6 +156,23 @@ def test_data_parallel_training_gives_the_weights_of_one_device():
     common.check_training(TWO)
 
 
+def test_the_librarys_own_constants_and_a_functions_are_no_ordinary_tensors(device):
+    scale = hr.constant([2.0, 3.0])
+
+    @hr.function
+    def scaled(x):
+        hr.debugging.assert_greater(2, 1)
+        return x * scale
+
+    with device, hr.GradientTape() as tape:
+        tape.watch(x := device.pack([[1.0, 2.0], [3.0, 4.0]]))
+        hr.debugging.assert_positive(x)
+        gradient = tape.gradient(hr.reduce_mean(scaled(x) + hr.zeros([3, 1])), x)
+        with pytest.raises(errors.InvalidArgumentError, match="x < y"):
+            hr.debugging.assert_less(x, 3.5)
+    np.testing.assert_allclose(device.unpack(gradient), [[1, 1.5]] * 2)
+
+
 def test_seeded_random_ops_give_every_component_the_same(device):
     draw = hr.function(lambda: hr.random.normal([3], seed=1))
     with device:

@@ -162,8 +162,21 @@ def literal(array: Array, dtype: DType) -> Tensor:
     return tensor
 
 
+class _Captured(Tensor):
+    __slots__ = ()
+
+
+def captured(tensor: Tensor) -> Tensor:
+    """A function's constant: to tapes the same tensor, and to devices a literal."""
+    if type(tensor) is not Tensor or tensor._dtype._kind == "handle":
+        return tensor
+    same = _Captured(tensor._array, tensor._dtype)
+    same._identity = tensor._identity
+    return same
+
+
 def is_literal(tensor: Tensor) -> bool:
-    return tensor._identity < 0
+    return tensor._identity < 0 or type(tensor) is _Captured
 
 
 def value_text(array: Array, show: Any) -> str:

@@ -139,7 +139,7 @@ class Parallel(Device):
     def start(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> Crew:
         """Begin the op on every component. The thread's cancellation managers can end it."""
         devices = self.components()
-        rows = [self._parts_of(op, attrs, *pair) for pair in enumerate(inputs)]
+        rows = [self._parts_of(op, *pair) for pair in enumerate(inputs)]
         members = self._members(devices) if op.takes_context else [None] * len(devices)
         return Crew(
             [
@@ -156,12 +156,10 @@ class Parallel(Device):
         outputs = zip(zip(*results, strict=True), [*shapes, *[None] * counts[0]], strict=False)
         return [self.joined(parts, shape) for parts, shape in outputs]
 
-    def _parts_of(self, op: Any, attrs: Any, position: int, tensor: Any) -> Sequence[Tensor]:
+    def _parts_of(self, op: Any, position: int, tensor: Any) -> Sequence[Tensor]:
         if home_of(tensor) is self:
             return tensor._payload.tensors
-        is_call = op.name.endswith("PartitionedCall")
-        is_capture = is_call and attrs["f"].parameters[position].constant is not None
-        if is_capture or is_literal(tensor):
+        if is_literal(tensor):
             return [each.constant(tensor._array, tensor.dtype) for each in self.components()]
         raise invalid(
             f"{op.name} runs on the parallel device {self.name}, but its input {position} is an "

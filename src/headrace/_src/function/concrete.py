@@ -14,7 +14,7 @@ from headrace._src.core.conversion import convert
 from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.eager import HOST
 from headrace._src.core.handlers import current
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, captured
 from headrace._src.core.tensor_shape import TensorSpec
 from headrace._src.core.trackable import deferred
 from headrace._src.function import engines
@@ -119,7 +119,8 @@ class ConcreteFunction:
         else:
             for variable in self._variables:
                 handler.accessed(variable)
-            results = call(self._function, [*tensors, *self._captures])
+            captures = self._captures if current.idle is None else map(captured, self._captures)
+            results = call(self._function, [*tensors, *captures])
             if handler.trace and not handler.trace.is_graph:
                 results = set_apart(results)
             if self._layout is None and not results and handler.trace and handler.trace.is_graph:

@@ -11,9 +11,10 @@ from headrace._src.api.overrides import elementwise, overridable
 from headrace._src.api.scopes import gives_operation
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
+from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.registry import raw
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, literal
 
 _SHOWN = 3  # Elements of each tensor in a message, unless the caller chooses.
 
@@ -41,7 +42,7 @@ def _require(
     values = [each._static_value for each in operands.values()]
     if current_trace() is not None and all(value is not None for value in values):
         known = zip(operands.items(), values, strict=True)
-        tensors = {label: Tensor(np.asarray(value), x.dtype) for (label, x), value in known}
+        tensors = {label: literal(np.asarray(value), x.dtype) for (label, x), value in known}
         with handled_by(None):
             return _check(test, tensors, claim, message, summarize)
     return _check(test, operands, claim, message, summarize)
@@ -56,7 +57,7 @@ def _check(
 ) -> None:
     results = test(*operands.values())
     holds = raw.All(results, reduced_axes(results, None))
-    if current_trace() is None and holds:
+    if current_trace() is None and not isinstance(holds, DeviceTensor) and holds:
         return None
     words = [] if message is None else [message]
     shown = [part for label, tensor in operands.items() for part in (f"{label} =", tensor)]
