@@ -3,10 +3,9 @@
     python tools/check_c_api.py [ROUNDS]
 
 It creates, runs and deletes graphs, sessions, contexts and tensors 100,000 times, and shows how
-memory grew. Then it runs every C test under AddressSanitizer, and looks for the shim's leaks too.
+memory grew. Then it runs every C test under AddressSanitizer, which looks for leaks too.
 """
 
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -23,11 +22,8 @@ def is_flat(workshop, rounds):
 
 
 def is_clean(workshop, source):
-    found = workshop.transcript(source, "ours", ASAN_OPTIONS="exitcode=0", ROUNDS="300")
-    report, _, leaks = found.pop("").partition("ERROR: LeakSanitizer")
-    # Python is never finalised, so only what the shim's own code has allocated counts.
-    own = [x for x in leaks.split("\n\n") if re.search(r"#1 .*(/shim/(?!start)|library\.c)", x)]
-    faults = [report.strip("=\n0123456789"), *own, *(x for x in found.values() if "FAILED" in x)]
+    found = workshop.transcript(source, "ours", ASAN_OPTIONS="detect_leaks=1", ROUNDS="300")
+    faults = [found.pop(""), *(each for each in found.values() if "FAILED" in each)]
     print(f"{source.name}: {''.join(faults) or 'clean'}")
     return not any(faults)
 

@@ -136,7 +136,7 @@ def test_the_example_builds_with_pkg_config_and_runs(workshop, tmp_path):
 def test_the_shim_is_clean_under_address_sanitizer(workshop, stem):
     checked = Workshop(workshop.folder / "sanitized", "-O0 -g -fsanitize=address")
     checked.once("stubs", lambda path: path.symlink_to(workshop.stubs))
-    # Python never frees its own, so leaks are left to the test of memory.
+    # The search for leaks needs ptrace, which containers may forbid. tools/check_c_api.py has it.
     found = checked.transcript(
         PROGRAMS / f"{stem}.c", "ours", ASAN_OPTIONS="detect_leaks=0", ROUNDS="30"
     )

@@ -1,4 +1,5 @@
 // Behaviours W: while loops and symbolic gradients.
+#include "eager_helpers.h"
 #include "graph_helpers.h"
 
 static TF_Output less_than(TF_Output x, TF_Tensor* limit) { return add("Less", "less", x, constant("limit", limit)); }
@@ -28,6 +29,11 @@ ON_GRAPH(w1_w2_w3_f2_a_loop) {
   CHECK_TENSOR(fetch_fed(ends[1], starts[0], int_scalar(-9), starts[1], int_scalar(2)), "int[] 2");
   TF_Function* function = TF_GraphToFunction(g, "f", 0, -1, NULL, 2, starts, 1, ends, NULL, NULL, NULL, s);
   TF_GraphCopyFunction(g, function, NULL, s);
+  TFE_Context* context = new_context(0);
+  TFE_TensorHandle *a = handle_of(int_scalar(-9)), *b = handle_of(int_scalar(2));
+  TFE_ContextAddFunction(context, function, s);
+  CHECK_TENSOR(value_of(execute(op_on(context, "f", a, b))), "int[] 3");
+  TFE_DeleteTensorHandle(a), TFE_DeleteTensorHandle(b), TFE_DeleteContext(context);
   TF_DeleteFunction(function);
   TF_Output called = add("f", "call", starts[0], starts[1]);
   CHECK_TENSOR(fetch_fed(called, starts[0], int_scalar(-9), starts[1], int_scalar(2)), "int[] 3");
@@ -166,6 +172,48 @@ ON_GRAPH(integers_have_gradients_too) {
   CHECK_TENSOR(fetch(found[1]), "int[] 9");
 }
 
+// The condition and the body of a loop that counts its first variable to 3, and doubles any second.
+static void add_loop_functions(int count, const char* condition, const char* body) {
+  TF_Graph* parent = g;
+  g = TF_NewGraph();
+  const TF_Output inputs[] = {feed("i", TF_INT32), feed("x", TF_INT32)};
+  TF_Output limit = constant("three", int_scalar(3)), one = constant("one", int_scalar(1));
+  TF_Output less = add("Less", "less", inputs[0], limit);
+  const TF_Output next[] = {add("Add", "next", inputs[0], one), add("Add", "twice", inputs[1], inputs[1])};
+  const TF_Operation* nodes[] = {limit.oper, one.oper, less.oper, next[0].oper, next[1].oper};
+  for (int is_body = 0; is_body < 2; is_body++) {
+    TF_Function* function = TF_GraphToFunction(g, is_body ? body : condition, 0, 3 + count, nodes, count, inputs,
+                                               is_body ? count : 1, is_body ? next : &less, NULL, NULL, NULL, s);
+    TF_GraphCopyFunction(parent, function, NULL, s);
+    TF_DeleteFunction(function);
+  }
+  TF_DeleteGraph(g);
+  g = parent;
+}
+
+static void set_attribute(TF_Output node, const char* name, const char* value) {
+  TF_Buffer* buffer = TF_NewBufferFromString(value, strlen(value));
+  TF_SetAttr(g, node.oper, name, buffer, s);
+  TF_DeleteBuffer(buffer);
+}
+
+ON_GRAPH(a_functional_loop_takes_one_more_variable) {
+  add_loop_functions(1, "c1", "b1");
+  add_loop_functions(2, "c2", "b2");
+  TF_Output zero = constant("zero", int_scalar(0));
+  TF_OperationDescription* description = start("While", "loop", NONE, NONE);
+  TF_AddInputList(description, &zero, 1);
+  TF_SetAttrFuncName(description, "cond", "c1", 2);
+  TF_SetAttrFuncName(description, "body", "b1", 2);
+  TF_Output loop = finish(description);
+  set_attribute(loop, "cond", "\x52\x04\x0a\x02" "c2");
+  set_attribute(loop, "body", "\x52\x04\x0a\x02" "b2");
+  set_attribute(loop, "T", "\x0a\x04\x32\x02\x03\x03");
+  TF_AddWhileInputHack(g, constant("five", int_scalar(5)), loop.oper, s);
+  CHECK(TF_OperationNumOutputs(loop.oper) == 2);
+  CHECK_TENSOR(fetch(out(loop.oper, 1)), "int[] 40");
+}
+
 // The way in which the Rust crate's optimisers train.
 ON_GRAPH(a_reference_variable_trains) {
   TF_OperationDescription* description = start("VariableV2", "w", NONE, NONE);
@@ -195,6 +243,7 @@ int main(int count, char** arguments) {
   RUN(w10_no_gradient);
   RUN(w11_the_gradient_of_a_loop);
   RUN(integers_have_gradients_too);
+  RUN(a_functional_loop_takes_one_more_variable);
   RUN(a_reference_variable_trains);
   return end();
 }

@@ -71,7 +71,7 @@ def _types_module() -> str:
 
     ffi, text = FFI(), io.StringIO()
     ffi.cdef(table.declarations())
-    ffi.set_source("_headrace_types", None)  # type: ignore[arg-type]
+    ffi.set_source("_headrace_types", None)
     with contextlib.redirect_stdout(io.StringIO()):
         recompiler.make_py_source(ffi, "_headrace_types", text)
     return text.getvalue()

@@ -53,8 +53,8 @@ def add_derivatives(
             raise invalid(f"{source.name!r} leads to none of the tensors to differentiate")
     for seed, target in zip(seeds or (), targets, strict=False):
         if seed.dtype is not target.dtype:
-            found = f"{target.dtype.name}, got {seed.dtype.name}"
-            raise invalid(f"the gradient of {target.name!r} must be {found}")
+            kinds = f"{target.dtype.name}, got {seed.dtype.name}"
+            raise invalid(f"the gradient of {target.name!r} must be {kinds}")
     with graph._lock, graph.as_default(), graph.name_scope(f"{_scope(graph, prefix)}/"):
         starts = list(seeds or map(raw.OnesLike, targets))
         ends, origins = list(targets), list(sources)

@@ -23,6 +23,7 @@ from headrace._src.graph import exporter
 from headrace._src.graph.importer import find_op
 from headrace._src.graph.ir import Function, Node
 from headrace._src.graph.missing import _lacking, refuse_missing
+from headrace._src.passes.structure import structured
 from headrace._src.session.describing import as_refusal
 from headrace._src.session.library import GraphLibrary
 
@@ -134,13 +135,13 @@ class EagerContext:
                 raise locate(as_refusal(error), f"{name}: ", "") from None
         if any(each.is_reference for each in (*op.signature.inputs, *op.signature.outputs)):
             raise UnimplementedError(None, None, f"{name} uses TF1 references, so needs a graph")
+        whole = Node(op, (), known, name, specs=())
+        whole.attrs = whole.map_functions(structured)
         if self.device(device, not self.is_soft) is HOST_DEVICE:
-            whole = Node(op, (), known, name, specs=())
             for node in (whole, *(x for each in whole.functions() for x in each.walk())):
                 if node.op.takes_context and not {"shared_name", "seed"}.isdisjoint(node.attrs):
                     node.attrs = node.attrs | {OWNER_ATTR: self._resources}
-            known = whole.attrs
-        return op, eager.Attrs(op, known)
+        return op, eager.Attrs(op, whole.attrs)
 
     @contextlib.contextmanager
     def entered(self, device: str = "") -> Iterator[None]:

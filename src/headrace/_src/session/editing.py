@@ -102,7 +102,7 @@ def state_shape(tensor: GraphTensor, shape: Shape) -> None:
 
 def constant_value(tensor: GraphTensor) -> Array | None:
     """The value, if it depends on no feed and no state."""
-    if tensor.value.constant is not None:
+    if tensor.value.constant is not None and not tensor.graph._edits:  # Else it may be stale.
         return tensor.value.constant
     operations = needed((), [tensor.op])
     if any(each._op is None or each.type in PLACEHOLDERS for each in operations):

@@ -10,6 +10,7 @@ from headrace._src.base.errors import cancelled, invalid
 from headrace._src.core import cancellation
 from headrace._src.core.context import Context
 from headrace._src.core.handlers import current, handled_by
+from headrace._src.session.editing import check_member
 from headrace._src.session.fetching import Fetches
 from headrace._src.session.operation import GraphTensor, Operation
 from headrace._src.session.session import Session
@@ -39,9 +40,7 @@ class Step:
         targets: Sequence[Operation],
     ) -> None:
         _check_open(session)
-        for each in (*feeds, *fetches, *targets):
-            if each.graph is not session.graph:
-                raise invalid(f"{each.name!r} is not part of the session's graph")
+        check_member(session.graph, *feeds, *fetches, *targets)
         _check_once(feeds, "fed")
         self.session = session
         self.feeds, self.fetches, self.targets = tuple(feeds), tuple(fetches), tuple(targets)

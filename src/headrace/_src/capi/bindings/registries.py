@@ -148,7 +148,9 @@ def TF_ApiDefMapPut(known: ApiDefMap, text: bytes) -> None:
 
     if known.is_read:
         raise failed_precondition("an ApiDef map takes no overrides once it has been read")
-    plain = _HERE_DOCUMENT.sub(lambda x: f': "{text_encoding.CEscape(x[2], True)}"', text.decode())
+    plain = _HERE_DOCUMENT.sub(
+        lambda x: f': "{text_encoding.CEscape(x[2].encode(), False)}"', text.decode()
+    )
     try:
         overrides = text_format.Parse(plain, messages.ApiDefs())
     except text_format.ParseError as error:

@@ -5,6 +5,7 @@ other tasks' workers by itself, so a program's own servers need only behave as s
 """
 
 import threading
+from typing import Any
 
 from headrace._src.base.errors import failed_precondition, invalid, not_found
 from headrace._src.capi.bindings.sessions import served
@@ -18,7 +19,7 @@ class Server:
         if definition.protocol != "grpc":
             raise not_found(f"a server's protocol must be 'grpc', got {definition.protocol!r}")
         job, task = definition.job_name, definition.task_index
-        tasks = next((each.tasks for each in definition.cluster.job if each.name == job), {})
+        tasks: Any = next((each.tasks for each in definition.cluster.job if each.name == job), {})
         if task not in tasks:
             raise invalid(f"the cluster has no task {task} in a job named {job!r}")
         port = str(definition.port or tasks[task].rpartition(":")[2])
@@ -51,5 +52,5 @@ TF_ServerStop = TF_DeleteServer = Server.stop
 TF_ServerJoin = Server.join
 
 
-def TF_ServerTarget(server: Server) -> object:
+def TF_ServerTarget(server: Server) -> Any:
     return server.texts[server.target]

@@ -8,9 +8,9 @@
 
 typedef struct { int kind; const char* function; const char* message; int exit_code; } PyStatus;
 // PyPreConfig, which has had this layout since Python 3.8, and room for any PyConfig.
-typedef struct { int before[7], utf8_mode, after[24]; } PyPreConfig;
+typedef struct { int before[7], utf8_mode, dev_mode, allocator, after[22]; } PyPreConfig;
 typedef struct { void* room[512]; } PyConfig;
-enum { PY_FILE_INPUT = 257 };
+enum { PY_FILE_INPUT = 257, PY_PLAIN_MALLOC = 3 };
 
 #define PYTHON_FUNCTIONS(X)                                  \
   X(int, Py_IsInitialized, void)                             \
@@ -60,9 +60,12 @@ static void start_own_python(void* library) {
   PyConfig config;
   python.PyPreConfig_InitIsolatedConfig(&early);
   early.utf8_mode = 1;
+  // LeakSanitizer cannot see into Python's own pools, and would call all that they point to lost.
+  if (dlsym(RTLD_DEFAULT, "__lsan_do_leak_check")) early.allocator = PY_PLAIN_MALLOC;
   PyStatus status = python.Py_PreInitialize(&early);
   if (!status.kind) {
-    python.Py_SetProgramName(python.Py_DecodeLocale(PYTHON, NULL));
+    static wchar_t* volatile name;  // It must outlive Python.
+    python.Py_SetProgramName(name = python.Py_DecodeLocale(PYTHON, NULL));
     python.PyConfig_InitIsolatedConfig(&config);
   }
   // The first import of this module takes over SIGINT, whatever the configuration says.
