@@ -141,3 +141,7 @@ def is_present(name: str) -> bool:
         return False
     is_local = task_of(full) == local_task.name
     return is_local and parts["type"] == "CPU" and int(parts["index"]) < state.cpu_count
+
+
+def mean_the_host(asked: Iterable[str]) -> bool:
+    return all(resolve(name) is HOST_DEVICE for name in asked)

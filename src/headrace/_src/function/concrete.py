@@ -11,6 +11,7 @@ from headrace._src.autodiff.splitting import call, set_apart
 from headrace._src.base import runtime_metrics
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
+from headrace._src.core.device_registry import mean_the_host
 from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.eager import HOST
 from headrace._src.core.handlers import current
@@ -77,9 +78,8 @@ class ConcreteFunction:
         self._variables = tuple(trace.variables.values())
         self._function = trace.finish(self._outputs, self._captures)
         self._dtypes = [value.dtype for value in self._function.results]
-        self._is_placed = self._function.is_placed or any(
-            isinstance(each, DeviceTensor) for each in self._captures
-        )
+        self._asked = {node.device for node in self._function.walk() if node.device}
+        self._is_placed = any(isinstance(each, DeviceTensor) for each in self._captures)
         self._executable = engines.find(engine)(self._function)
 
     def _labels(self) -> list[str]:
@@ -111,7 +111,11 @@ class ConcreteFunction:
             deferred.on_use()
         start = time.perf_counter()
         handler = current.handler
-        if handler is None and (self._is_placed or not _PLAIN.issuperset(map(type, tensors))):
+        if handler is None and (
+            self._is_placed
+            or not _PLAIN.issuperset(map(type, tensors))
+            or (self._asked and not mean_the_host(self._asked))
+        ):
             handler = HOST  # As one op, the call finds its devices.
         if handler is None:
             arrays = self._executable(*[x._array for x in (*tensors, *self._captures)])
