@@ -33,11 +33,15 @@ def assignments(options: Namespace) -> list[tuple[str | None, str]]:
 
 
 def open_model(options: Namespace) -> Model:
-    return undisturbed(options.model, lambda: _read_model(options))
+    def read() -> Model:
+        stored = StoredModel(options.model, options.tags)
+        with stored.blamed():
+            return _model_of(stored, options)
+
+    return undisturbed(options.model, read)
 
 
-def _read_model(options: Namespace) -> Model:
-    stored = StoredModel(options.model, options.tags)
+def _model_of(stored: StoredModel, options: Namespace) -> Model:
     interface = interface_of(stored, None, options.fetch, options.signature)
     names = [name for name, _ in assignments(options) if name is not None]
     if others := [name for name in names if _key(name, interface.inputs) is None]:

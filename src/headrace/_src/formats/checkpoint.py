@@ -18,6 +18,7 @@ from headrace._src.fs.policy import FilePolicy
 __all__ = [
     "Checkpoint",
     "Entry",
+    "check_files",
     "first_format_files",
     "is_checkpoint",
     "latest_checkpoint",
@@ -53,20 +54,31 @@ class Checkpoint:
             raise exhausted(f"there is no memory for {name!r}, of shape {list(shape)}") from None
 
 
+def check_files(prefix: str, policy: FilePolicy) -> None:
+    """Refuse a checkpoint that a link or a wildcard leads to files that the policy forbids."""
+    if not files.exists(index := f"{prefix}.index"):
+        found = first_format_files(prefix)
+    elif paths.is_local(prefix):
+        found = [index, *files.glob(paths.escaped(prefix) + ".data-*")]
+    else:
+        found = [index]
+    for path in found:
+        policy.readable(path)
+
+
 def open_checkpoint(prefix: str, policy: FilePolicy | None = None) -> Checkpoint:
     """The checkpoint with this prefix. One of the first format is a file, or a pattern for several.
 
-    Pass `policy` when the prefix comes from a model: a wildcard could lead out of its folder.
+    Pass `policy` when the prefix comes from a model.
     """
+    if policy:
+        check_files(prefix, policy)
     if files.exists(f"{prefix}.index"):
         return Checkpoint(prefix, read_bundle(prefix))
     if not (found := first_format_files(prefix)):
         raise not_found(
             f"there is no checkpoint at {prefix}: neither it nor {prefix}.index is a file"
         )
-    if policy and found != [prefix]:
-        for path in found:
-            policy.readable(path)
     return Checkpoint(prefix, read_slice_tables(found))
 
 

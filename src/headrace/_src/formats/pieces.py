@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
-from headrace._src.base.errors import DataLossError, data_loss, invalid
+from headrace._src.base.errors import DataLossError, OpError, data_loss, invalid
 from headrace._src.formats.tensors import check_shape
 from headrace._src.formats.wire import Bytes
 
@@ -41,8 +41,11 @@ def blaming(path: str) -> Iterator[None]:
     """Name the file in a report of damage."""
     try:
         yield
-    except DataLossError as error:
-        raise data_loss(f"the checkpoint file {path} cannot be read: {error}") from None
+    except OpError as error:
+        if not isinstance(error, DataLossError) and path.removesuffix(".index") in error.message:
+            raise
+        message = f"the checkpoint file {path} cannot be read: {error}"
+        raise type(error)(None, None, message) from None
 
 
 def parse(message_class: Any, data: Bytes) -> Any:

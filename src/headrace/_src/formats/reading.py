@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from headrace._src.base import limits
 from headrace._src.base.errors import OpError, data_loss
 from headrace._src.formats import messages
 from headrace._src.formats.wire import TABLE_ENDING, first_field
@@ -12,6 +13,7 @@ _HEAD_BYTES = 4096
 _CONTROL_BYTE = rb"[\x00-\x08\x0e-\x1f]"  # Most field tags are among these.
 _OP_NAME = rb"[A-Za-z_][ -~]*"
 _FIRST_FIELD = r"\A(?:\s|#[^\n]*+)*+(\w*)"
+_NODE_STARTS = (b"node {", b"node{", b"node_def {")
 _GRAPH_KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
 
 _EXPORT = "have Keras write a SavedModel, with model.export(folder)"
@@ -83,6 +85,8 @@ def _has_unknown(message: Any) -> bool:
 def _parse_text(path: str, wanted: str, data: bytes, message_class: Any) -> Any:
     from google.protobuf import text_format
 
+    if len(data) > 6 * limits.NODE_COUNT:  # Parsing that many would take minutes.
+        limits.check_node_count(sum(map(data.count, _NODE_STARTS)), f" in {path}")
     try:
         text = data.decode("utf-8-sig")
         message = (message_class or _class_by_first_field(text))()

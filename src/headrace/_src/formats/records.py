@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, Self
 
-from headrace._src.base.errors import OpError, data_loss
+from headrace._src.base import limits
+from headrace._src.base.errors import OpError, data_loss, exhausted
 from headrace._src.formats.wire import Bytes, checksum
 from headrace._src.fs import paths
 from headrace._src.fs.registry import filesystem_of
@@ -73,6 +74,11 @@ class RecordIterator:
         if checksum(self._held[self._start : self._start + 8]) != expected:
             hint = "; it may be no TFRecord file, or need another compression_type"
             raise self._damaged(f"has a damaged length{'' if self._count else hint}")
+        if self._compression and length > limits.DECOMPRESSED_BYTES:
+            raise exhausted(
+                f"{self._path}: record {self._count + 1:,} has {length:,} bytes; "
+                f"the limit in a compressed file is {limits.DECOMPRESSED_BYTES:,}"
+            )
         if not self._holds(_HEADER.size + length + _FOOTER.size):
             raise self._damaged("is cut short")
         end = self._start + _HEADER.size + length

@@ -1,6 +1,7 @@
 """Decompresses Snappy blocks. Some published checkpoints have them; TensorFlow now writes none."""
 
-from headrace._src.base.errors import data_loss
+from headrace._src.base import limits
+from headrace._src.base.errors import data_loss, exhausted
 from headrace._src.formats.wire import Bytes, read_varint
 
 _LITERAL, _NEAR_COPY = 0, 1
@@ -9,6 +10,9 @@ _LITERAL, _NEAR_COPY = 0, 1
 def decompress(data: Bytes) -> bytearray:
     """The bytes that `data` stands for."""
     size, position = read_varint(data, 0)
+    if size > limits.DECOMPRESSED_BYTES:
+        most = f"{limits.DECOMPRESSED_BYTES:,}"
+        raise exhausted(f"a compressed block holds {size:,} bytes; the limit is {most}")
     result = bytearray()
     while position < len(data) and len(result) <= size:
         kind, high = data[position] & 3, data[position] >> 2

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from headrace._src.base.errors import data_loss
+from headrace._src.base import limits
+from headrace._src.base.errors import data_loss, exhausted
 from headrace._src.formats import snappy
 from headrace._src.formats.wire import TABLE_ENDING, checksum, read_varints
 from headrace._src.fs import files
@@ -81,12 +82,14 @@ class Table:
 def _entries(block: memoryview) -> Iterator[tuple[bytes, memoryview]]:
     # The block ends with a list of offsets for searching, and their count.
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
-    key, position = b"", 0
+    key, position, key_bytes = b"", 0, 0
     while position < end:
         (shared, fresh, value_size), start = read_varints(block, position, 3)
         position = start + fresh + value_size
         if shared > len(key) or position > end:
             break
+        if (key_bytes := key_bytes + shared) > limits.DECOMPRESSED_BYTES:
+            raise exhausted(f"a block's keys pass the limit of {limits.DECOMPRESSED_BYTES:,} bytes")
         key = key[:shared] + bytes(block[start : start + fresh])
         yield key, block[start + fresh : position]
     if position != end:

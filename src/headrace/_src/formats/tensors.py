@@ -63,10 +63,12 @@ def to_array(tensor_proto: Any) -> Array:
     elif dtype in _HANDLES:
         if content or tensor_proto.variant_val or tensor_proto.resource_handle_val:
             raise unimplemented(f"a constant of dtype {dtype.name} cannot be loaded")
+        limits.check_constant_size(count * dtype.size, f"a constant of shape {list(shape)}")
         flat = np.full(count, None, object)
     elif content:
         flat = _from_content(content, dtype, count)
     else:
+        limits.check_constant_size(count * dtype.size, f"a constant of shape {list(shape)}")
         flat = _filled(listed_values(tensor_proto, dtype), count)
     flat.flags.writeable = False
     return flat.reshape(shape)

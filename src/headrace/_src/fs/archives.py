@@ -109,13 +109,13 @@ class _Header(tarfile.TarInfo):
 class _Unpacker:
     def __init__(self, source: str, folder: str) -> None:
         self._source, self._folder = source, folder
-        self._bytes = self._members = 0
+        self._bytes = self._members = self._packed_bytes = 0
         self._links: dict[str, str] = {}
 
     def unpack(self, path: str) -> None:
         files.make_directories(self._folder)
         with naming(self._source, OSError), open(path, "rb") as file:
-            start = file.read(64)
+            start, self._packed_bytes = file.read(64), os.path.getsize(path)
             file.seek(0)
             try:
                 (self._unzip if start.startswith(b"PK") else self._untar)(file)
@@ -133,6 +133,13 @@ class _Unpacker:
     def _count(self, size: int) -> None:
         self._bytes, self._members = self._bytes + size, self._members + 1
         _check_size(self._source, self._bytes)
+        if self._bytes > max(
+            limits.SMALL_ARCHIVE_BYTES, limits.ARCHIVE_GROWTH * self._packed_bytes
+        ):
+            raise errors.exhausted(
+                f"{self._source} unpacks to over {limits.ARCHIVE_GROWTH} times its size, "
+                "the limit for an archive; if you trust it, unpack it yourself"
+            )
         if self._members > limits.ARCHIVE_MEMBERS:
             raise errors.exhausted(
                 f"{self._source} has more than {limits.ARCHIVE_MEMBERS:,} members, "

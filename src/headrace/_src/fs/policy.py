@@ -1,32 +1,39 @@
 """Which files a model may touch.
 
-This is for paths that come from inside a model. The files that a loader opens by fixed names are
-the caller's choice, and may be links to anywhere, as they are in download caches.
+The graph's file is the caller's choice, and may be a link to anywhere. In a download cache all of
+a model's files are links into one store, so the others may then lead to its neighbours there.
 """
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import PurePath
 
-from headrace._src.base.errors import permission_denied
+from headrace._src.base.errors import invalid, permission_denied
 from headrace._src.fs import paths
 
-_CHECKPOINT_FILE = r"(\.index|(\.data)?-[\d?]{5}-of-[\d?]{5})?"
 _REMEDY = 'If you trust the model, pass allow=["files"] (--allow files on the command line).'
+
+
+def allows_files(allow: str | Iterable[str]) -> bool:
+    """What a loader's argument `allow` says."""
+    allowed = {allow} if isinstance(allow, str) else set(allow)
+    if allowed - {"files"}:
+        raise invalid(f"allow may hold only 'files', got {allow!r}")
+    return bool(allowed)
 
 
 class FilePolicy:
     """Reading inside `folder` and no writing; or, with no folder, anything."""
 
-    def __init__(self, folder: str | None = None, checkpoint: str | None = None) -> None:
-        """`checkpoint` is the prefix that the loader chose, and hands to the model's saver."""
-        self._checkpoint = checkpoint and re.compile(re.escape(checkpoint) + _CHECKPOINT_FILE)
+    def __init__(self, folder: str | None = None, graph_file: str | None = None) -> None:
+        self._store = graph_file and paths.parent(paths.real(graph_file))
         self.folder = None if folder is None else paths.real(folder)
 
     def readable(self, path: str | bytes) -> str:
         """The path to open for reading, if that is allowed."""
         given = os.fsdecode(path)
-        if self.folder is None or (self._checkpoint and self._checkpoint.fullmatch(given)):
+        if self.folder is None:
             return given
         what = repr(given)
         if not paths.is_local(self.folder):
@@ -36,8 +43,13 @@ class FilePolicy:
             local = paths.local_path(given)
             real = os.path.realpath(local)
             # At a loop of links, `realpath` leaves the rest of the path unresolved.
-            if PurePath(real).is_relative_to(self.folder) and real == os.path.realpath(real):
-                return real
+            if real == os.path.realpath(real):
+                if PurePath(real).is_relative_to(self.folder):
+                    return real
+                parent = PurePath(os.path.realpath(os.path.dirname(local)))
+                is_stored = os.path.dirname(real) == self._store and os.path.isfile(real)
+                if is_stored and parent.is_relative_to(self.folder):
+                    return str(parent / os.path.basename(local))
             if real != os.path.abspath(local):
                 what += f", which leads to {real!r}"
         raise permission_denied(

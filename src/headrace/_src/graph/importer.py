@@ -1,6 +1,7 @@
 """From NodeDefs and FunctionDefs to the IR. Only what the outputs need is ever looked at."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -128,6 +129,9 @@ class Library:
                 raise unimplemented(f"the function {name} calls itself")
             if len(self._open) >= limits.FUNCTION_DEPTH:
                 raise exhausted(f"functions nest more than {limits.FUNCTION_DEPTH} deep")
+            if len(self._converted) >= len(self.definitions) + limits.FUNCTION_VARIANTS:
+                most = f"{limits.FUNCTION_VARIANTS:,} sets of attributes"
+                raise exhausted(f"the functions are called with over {most}, which is the limit")
             self._open.append(name)
             try:
                 self._converted[key] = _convert_function(definition, bindings, self)
@@ -201,6 +205,7 @@ class Converter:
         self._called: dict[str, Any] = {}  # The FunctionDef of each node whose op is a function.
         self._referents: dict[Value, DType] = {}
         self._guarded: dict[Value, Value] = {}
+        self._constant_bytes = 0
 
     def is_fed(self, text: str) -> bool:
         return bool(self.feeds) and not text.startswith("^") and tensor_key(text) in self.feeds
@@ -222,7 +227,7 @@ class Converter:
 
         ordered = in_order(list(by_name), sources)
         if len(ordered) < len(by_name):
-            stuck = next(name for name in by_name if name not in set(ordered))
+            stuck = next(itertools.filterfalse(set(ordered).__contains__, by_name))
             raise invalid(f'the graph has a cycle that is no loop, at or before the node "{stuck}"')
         open_loops = []
         for name in ordered:
@@ -241,6 +246,9 @@ class Converter:
 
     def _add(self, node_def: Any, texts: list[str], later: list[bool]) -> Node:
         op, attrs = self.op_and_attrs(node_def)
+        if op.name == "Const":
+            self._constant_bytes += attrs["value"].nbytes
+            limits.check_constant_size(self._constant_bytes, "the constants up to here")
         inputs: list[Any] = []
         for text, is_later in zip(texts, later, strict=True):
             inputs += [None] if is_later else self.lookup(text)
@@ -296,6 +304,10 @@ class Converter:
                 for name, value in given.items()
             }
         )
+        if op.name in ("Const", "HostConst"):
+            held = dtypes.from_number(given["value"].tensor.dtype)
+            if held is not attrs["dtype"]:
+                raise invalid(f"the value must be {attrs['dtype'].name}, got {held.name}")
         is_old = self.library.producer < _SCALAR_PLACEHOLDERS_SINCE
         if op.name == "Placeholder" and is_old and attrs["shape"] == ():
             attrs["shape"] = None

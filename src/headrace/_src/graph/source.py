@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, limits
 from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import OpError, invalid, locate, unimplemented
 from headrace._src.core.op import Op
@@ -35,8 +35,10 @@ class GraphSource:
                 f"the graph needs a reader of version {versions.min_consumer} or later, "
                 f"and this one is version {GRAPH_VERSION}"
             )
+        functions = graph_def.library.function
+        limits.check_node_count(len(graph_def.node) + sum(len(x.node_def) for x in functions))
         self.nodes = index_nodes(graph_def.node)
-        self.library = Library(graph_def.library.function, versions.producer, op_defs)
+        self.library = Library(functions, versions.producer, op_defs)
 
     def node(self, name: str) -> Any:
         if name not in self.nodes:

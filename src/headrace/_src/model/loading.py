@@ -14,7 +14,7 @@ from headrace._src.base.errors import invalid
 from headrace._src.core.context import Resources, box
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
-from headrace._src.fs.policy import FilePolicy
+from headrace._src.fs.policy import allows_files
 from headrace._src.graph.importer import PLACEHOLDERS, source_name
 from headrace._src.graph.ir import Function
 from headrace._src.model.casting import as_feed
@@ -44,14 +44,13 @@ def load(
     trainable: make variables of the weights, and let gradients flow through calls.
     allow: `["files"]` lets the model write files, and read them outside its folder.
     """
-    allowed = {allow} if isinstance(allow, str) else set(allow)
-    if allowed - {"files"}:
-        raise invalid(f"allow may hold only 'files', got {allow!r}")
+    may_use_files = allows_files(allow)
 
     def read() -> Model:
         stored = StoredModel(os.fsdecode(path), tags)
-        interface = interface_of(stored, inputs, outputs, signature)
-        return model_of(stored, interface, "files" in allowed, bool(trainable))
+        with stored.blamed():
+            interface = interface_of(stored, inputs, outputs, signature)
+            return model_of(stored, interface, may_use_files, bool(trainable))
 
     return undisturbed(os.fsdecode(path), read)
 
@@ -67,7 +66,7 @@ def model_of(
     defaults = {name: box(os.fsencode(path)) for name, path in assets.items() if name not in specs}
     specs |= dict.fromkeys(defaults, Spec(dtypes.string, ()))
     function = graph.extract(specs, tensors_of(interface.outputs))
-    resources = Resources(FilePolicy(None if may_use_files else stored.folder, stored.checkpoint))
+    resources = Resources(stored.policy(may_use_files))
     restore(stored, function, resources)
     program = Program(function, resources)
     # Only now is it known which branches are never taken, and so need no inputs.

@@ -82,9 +82,6 @@ def _checkpoint(given: Array, context: Context) -> Any:
     last: list[Any] = context.resources.get(("checkpoint", prefix), lambda: [None, None])
     seen, opened = last
     if seen != stamp:
-        if paths.is_local(prefix):  # Only a link could lead elsewhere.
-            for path in files.glob(paths.escaped(prefix) + ".data-*"):
-                context.files.readable(path)
         opened = checkpoint.open_checkpoint(prefix, context.files)
         last[:] = stamp, opened
     return opened

@@ -10,14 +10,17 @@ from headrace._src.passes.surgery import cut_out, dtypes_of
 
 
 def structured(function: Function) -> Function:
+    """It also refuses a function that would be too large or too deep to inline."""
     done: dict[Function, Function] = {}
+    sizes: dict[Function, int] = {}
+    heights: dict[Function, int] = {}
 
     def visit(original: Function, depth: int) -> Function:
+        if depth + heights.get(original, 0) > limits.FUNCTION_DEPTH:
+            raise exhausted(f"calls, branches and loops nest over {limits.FUNCTION_DEPTH} deep")
         if original in done:
             return done[original]
-        if depth > limits.FUNCTION_DEPTH:
-            raise exhausted(f"calls, branches and loops nest over {limits.FUNCTION_DEPTH} deep")
-        function = original
+        function, called = original, []
         if has_dead_values(function) or any(any(node.functions()) for node in function.nodes):
             function = cut_out(function.name, function.parameters, function.nodes, function.results)
             if any(node.op.name in ENTERS for node in function.nodes):
@@ -28,6 +31,10 @@ def structured(function: Function) -> Function:
                 if node.op.name == "BatchFunction":
                     _make_call(node)
                 node.attrs = node.map_functions(lambda inner: visit(inner, depth + 1))
+                called += node.functions()
+        sizes[function] = len(function.nodes) + sum(sizes[each] for each in called)
+        heights[original] = heights[function] = max((heights[x] + 1 for x in called), default=0)
+        limits.check_node_count(sizes[function], " once calls are inlined")
         done[original] = function
         return function
 

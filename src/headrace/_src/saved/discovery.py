@@ -18,6 +18,7 @@ _CHECKPOINT_SUFFIX = re.compile(r"(\.index|(\.data)?-\d{5}-of-\d{5})$")
 class Location(NamedTuple):
     graph_file: str
     checkpoint: str | None = None  # Only where the user's path chose it.
+    archive: str | None = None  # What the files were unpacked from.
 
 
 def locate(path: str) -> Location:
@@ -59,7 +60,7 @@ def _in_file(path: str, is_archive: bool) -> Location:
         return Location(path)
     from headrace._src.saved.packed import model_in  # It brings in the decompressors.
 
-    return locate(model_in(path))
+    return locate(model_in(path))._replace(archive=path)
 
 
 def _names_in(folder: str) -> list[str]:

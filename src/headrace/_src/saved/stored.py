@@ -1,13 +1,15 @@
 """A model as its files describe it, whatever their format. Nothing here runs it."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from headrace._src.base.errors import data_loss, invalid
+from headrace._src.base.errors import OpError, data_loss, exhausted, invalid
 from headrace._src.formats import messages
-from headrace._src.formats.checkpoint import is_checkpoint
+from headrace._src.formats.checkpoint import check_files, is_checkpoint
 from headrace._src.formats.reading import read_graph_file
 from headrace._src.fs import paths
+from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.source import GraphSource
 from headrace._src.saved.discovery import checkpoint_beside, locate
 
@@ -22,10 +24,15 @@ class StoredModel:
         location = locate(path)
         self.path = location.graph_file
         self.folder = paths.absolute(paths.parent(paths.without_query(self.path)))
+        self._archive = location.archive
+        with self.blamed():
+            self._read(location.checkpoint, tags)
+
+    def _read(self, checkpoint: str | None, tags: str | Iterable[str] | None) -> None:
         message = read_graph_file(self.path)
         self.kind: str = message.DESCRIPTOR.name
         self.tag_sets: list[list[str]] = []
-        self.checkpoint = location.checkpoint
+        self.checkpoint = checkpoint
         if self.kind == "SavedModel":
             self.tag_sets = [list(each.meta_info_def.tags) for each in message.meta_graphs]
             self.meta = message.meta_graphs[self._chosen(tags)]
@@ -44,6 +51,33 @@ class StoredModel:
         self.graph = GraphSource(graph_def, self.meta.meta_info_def.stripped_op_list.op)
         if not self.graph.nodes:
             raise data_loss(f"{self.path} holds a graph with no nodes")
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """While the model is taken in, each failure is an OpError that names a file of it."""
+        try:
+            try:
+                yield
+            except MemoryError:
+                raise exhausted("there is not enough memory for the model") from None
+            except RecursionError:
+                raise exhausted("the model is nested too deeply") from None
+        except OpError as error:
+            for path in (self.path, self._archive):
+                if path and path not in error.message:
+                    error._message += f"\n  file:   {path}"
+            raise
+
+    def policy(self, may_use_files: bool) -> FilePolicy:
+        """The model's rights to files. Its checkpoint and its assets are held to them at once."""
+        if may_use_files:
+            return FilePolicy()
+        policy = FilePolicy(self.folder, self.path)
+        if self.checkpoint:
+            check_files(self.checkpoint, policy)
+        for path in self.assets.values():
+            policy.readable(path)
+        return policy
 
     def _chosen(self, tags: str | Iterable[str] | None) -> int:
         found = [set(each) for each in self.tag_sets]

@@ -12,7 +12,7 @@ from headrace._src.base.errors import InvalidArgumentError, NotFoundError, unimp
 from headrace._src.core.context import OWNER_ATTR, Resources
 from headrace._src.formats import messages
 from headrace._src.fs import durable, files, paths
-from headrace._src.fs.policy import FilePolicy
+from headrace._src.fs.policy import allows_files
 from headrace._src.graph.encoding import from_shape
 from headrace._src.graph.ir import Function
 from headrace._src.saved.remote import graph_file_in, unchanged
@@ -44,7 +44,7 @@ def load(
         raise OSError(f"there is no SavedModel in {folder}: it has no {_MODEL_FILES[0]}")
     if isinstance(tags, str):
         raise TypeError(f"tags must be a list, got the string {tags!r}")
-    is_trusted = "files" in saver_kwargs.pop("allow", ())
+    is_trusted = allows_files(saver_kwargs.pop("allow", ()))
     with unchanged(folder):
         try:
             stored = StoredModel(folder, list(tags))
@@ -57,7 +57,7 @@ def load(
         )
         added = graph.get_operations()[start:]
         if not is_trusted:
-            _confine(added, Resources(FilePolicy(stored.folder, stored.checkpoint)))
+            _confine(added, Resources(stored.policy(False)))
         if saver is not None and stored.checkpoint:
             saver.restore(sess, stored.checkpoint)
         elif saver is not None and any(each.type.startswith("Var") for each in added):

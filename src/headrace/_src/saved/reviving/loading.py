@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.base import runtime_metrics
-from headrace._src.base.errors import DataLossError, InvalidArgumentError, invalid, unimplemented
+from headrace._src.base.errors import DataLossError, InvalidArgumentError, unimplemented
 from headrace._src.core.handlers import handled_by
+from headrace._src.fs.policy import allows_files
 from headrace._src.saved.remote import GRAPH_FILES, graph_file_in, undisturbed
 from headrace._src.saved.reviving.graphs import LoadedGraph
 from headrace._src.saved.reviving.objects import ObjectReviver
@@ -62,14 +63,12 @@ def load(
 
     allow: `["files"]` lets the model write files, and read them outside its folder.
     """
-    allowed = {allow} if isinstance(allow, str) else set(allow)
-    if allowed - {"files"}:
-        raise invalid(f"allow may hold only 'files', got {allow!r}")
+    may_use_files = allows_files(allow)
     options = options or LoadOptions()
     if options.experimental_load_function_aliases:
         raise unimplemented("experimental_load_function_aliases must be False")
     folder = os.fsdecode(export_dir)
-    return undisturbed(folder, lambda: _revived(folder, tags, options, "files" in allowed))
+    return undisturbed(folder, lambda: _revived(folder, tags, options, may_use_files))
 
 
 def _revived(folder: str, tags: Any, options: LoadOptions, may_use_files: bool) -> Any:
@@ -81,9 +80,9 @@ def _revived(folder: str, tags: Any, options: LoadOptions, may_use_files: bool) 
         raise OSError(error.message) from None
     if stored.kind != "SavedModel":
         raise OSError(f"{path} holds a {stored.kind}, not a SavedModel; read it with headrace.load")
-    owner = Owner(stored, may_use_files)
     reads_checkpoint = not options.experimental_skip_checkpoint
-    with handled_by(None):  # The model is made at once, even while a function is traced.
+    with stored.blamed(), handled_by(None):  # It is made at once, even while a function is traced.
+        owner = Owner(stored, may_use_files)
         if stored.meta.object_graph_def.nodes:
             root = ObjectReviver(owner, reads_checkpoint, options.allow_partial_checkpoint).root()
         else:

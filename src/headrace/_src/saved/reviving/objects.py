@@ -217,7 +217,7 @@ class ObjectReviver:
         library = self._owner.graph.library
         if name not in library.definitions:
             raise data_loss(f"{self._owner.stored.path} does not hold its function {name}")
-        with self._owner.lock:
+        with self._owner.lock, self._owner.stored.blamed():
             refuse_missing(library.missing_ops([messages.NodeDef(op=name)]), can_cut=False)
             function = self._owner.prepared(library.function(name, {}))
         leaves, layout = split(self._trace(name).outputs, expand=True)

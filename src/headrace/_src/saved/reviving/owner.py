@@ -1,7 +1,6 @@
 """What all the functions of one loaded model share: its resources, and its rights to files."""
 
 import threading
-from pathlib import PurePath
 from typing import Any
 
 from headrace._src.base import dtypes
@@ -12,7 +11,6 @@ from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.core.variable import ANONYMOUS, VariableState
 from headrace._src.fs import paths
-from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.ir import Function, Node
 from headrace._src.passes.structure import structured
 from headrace._src.passes.surgery import cut_out
@@ -28,8 +26,7 @@ class Owner:
     def __init__(self, stored: StoredModel, may_use_files: bool) -> None:
         self.stored = stored
         self.graph = stored.graph
-        policy = FilePolicy(None if may_use_files else stored.folder, stored.checkpoint)
-        self.resources = Resources(policy)
+        self.resources = Resources(stored.policy(may_use_files))
         self.lock = threading.RLock()  # Held while a function is converted.
         self.variables: dict[int, Variable] = {}  # By the identity of the handle.
         self._handles: dict[int, Tensor] = {}
@@ -45,8 +42,7 @@ class Owner:
     def asset(self, path: str) -> Any:
         """The asset at this path, taken from the folder `assets`. Saving would copy the file."""
         path = paths.absolute(paths.join(self.stored.folder, "assets", path))
-        if not (paths.is_local(path) and PurePath(path).is_relative_to(self.stored.folder)):
-            self.resources.files.readable(path)
+        self.resources.files.readable(path)
         return Asset(path)
 
     def handle_of(self, target: Any) -> Tensor:
