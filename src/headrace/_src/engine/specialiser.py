@@ -73,9 +73,9 @@ class _Native:
         if type(context) is Recording:
             from headrace._src.engine.stopwatch import Stopwatch
 
-            results = self.plan(arguments, Stopwatch(self.plan.steps, context.recorder))
+            results = self.plan(context, arguments, Stopwatch(self.plan.steps, context.recorder))
         else:
-            results = self.plan(arguments)
+            results = self.plan(context, arguments)
         return self._fallback(context, arguments) if results is None else results
 
 

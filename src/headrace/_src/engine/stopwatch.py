@@ -20,14 +20,14 @@ class Stopwatch:
         self.address = self._pool.address
         self.resting, self.wake = self._pool.resting, self._pool.wake
 
-    def enter(self, pool: int, call: int, thread: int) -> int:
+    def enter(self, pool: int, call: int, patience: int) -> int:
         words = (ctypes.c_int64 * (_STOP + 1)).from_address(call)
         first, stop, has_failed, moments = words[_FIRST], words[_STOP], 0, [time.perf_counter()]
         for number in range(first, stop):
             words[_FIRST], words[_STOP] = number, number + 1
             if self._steps[number].is_shared and self.resting:
                 self.wake()
-            has_failed = self._pool.enter(pool, call, thread)
+            has_failed = self._pool.enter(pool, call, patience)
             moments.append(time.perf_counter())
             if has_failed:
                 break

@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.dtypes import Array, numpy_dtype
+from headrace._src.core.context import Context
 from headrace._src.core.padded import Padded
 from headrace._src.core.variable import writes
 from headrace._src.graph.ir import Function
 from headrace._src.jit import native, threads
 from headrace._src.jit.leases import SPARE_BLOCKS, Lender, is_leasable
+from headrace._src.jit.lookout import PATIENCE, Lookout, patience
 from headrace._src.jit.lowering import lower
 from headrace._src.jit.memory import address_of, aligned_zeros, copy_bytes, lay_out
 from headrace._src.jit.steps import Nest, Steps
 from headrace._src.jit.table import TableWriter
 from headrace._src.jit.views import View
+
+_STOPPED = -1
 
 
 class Plan:
@@ -57,8 +61,11 @@ class Plan:
         is_current = instance.writes == writes.count or instance.is_current(self)
         return instance if is_current else _Instance(self)
 
-    def __call__(self, arguments: Sequence[Array], stopwatch: Any = None) -> list[Array] | None:
+    def __call__(
+        self, context: Context, arguments: Sequence[Array], stopwatch: Any = None
+    ) -> list[Array] | None:
         """The results, or None if a kernel met a value that it cannot judge."""
+        first_look = PATIENCE if context.deadline is None else patience(context)
         instance = self._idle_instance()
         if instance.moved:
             leased = instance.pointed_at(self, arguments)
@@ -68,8 +75,11 @@ class Plan:
         pool = stopwatch or self._pool
         if self.is_shared and pool.resting:
             pool.wake()
-        has_failed = pool.enter(pool.address, instance.address, 0)
-        results = None if has_failed else [view.copy() for view in instance.outputs]
+        instance.lookout.context = context
+        outcome = pool.enter(pool.address, instance.address, first_look)
+        if outcome == _STOPPED:
+            raise instance.lookout.cause()  # The instance is not used again.
+        results = None if outcome else [view.copy() for view in instance.outputs]
         if results is not None and instance.moved:
             for position, array in leased:
                 results.insert(position, array)
@@ -98,10 +108,12 @@ class _Instance:
 
         addresses = {buffer: address_of(array) for buffer, array in self._memory.items()}
         self._writer = TableWriter(plan.kernels, addresses | dict.fromkeys(plan.leased, 0))
-        head = [address_of(self._writer.failure), plan.is_shared, 0, len(plan.steps)]
+        head = [address_of(self._writer.failure), plan.is_shared, 0, len(plan.steps), 0, 0]
         words, views = self._writer.table(plan.steps)
         self.call = np.array(head + words, np.int64)
         self.address = address_of(self.call)
+        self.lookout = Lookout()
+        self._callback = self.lookout.attach(self.call)
 
         # The buffers that lie elsewhere from call to call, and the words that point into them.
         self._homes = {at: addresses[plan.inputs[at].buffer] for at in plan.borrowed}

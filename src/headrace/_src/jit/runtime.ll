@@ -2,9 +2,9 @@
 ;
 ; Everything is i64 words.
 ;   A call:   where its failure flag is, whether it wants the pool, the steps to start and stop
-;             at, and a table.
-;   A table:  for each step its kernel, where in the table its arguments are, its task count and
-;             whether it is shared; then the arguments.
+;             at, a callback, its patience, and a table.
+;   A table:  for each step its kernel, where in the table its arguments are, its task count,
+;             whether it is shared, and the fuel that a task burns; then the arguments.
 ;   A nest:   a step with no kernel, whose tasks are rounds of a table of its own. Rounds that are
 ;             not shared run in order, which makes a loop. Its arguments: the table's steps and
 ;             words, the number of patches, the table, the patches.
@@ -15,24 +15,94 @@
 ;    0  a count of shared steps, which workers watch     1, 2  the step's kernel and arguments
 ;   16  tasks not yet finished
 ;   32  whether a caller owns the pool    33  the thread count    34  sched_yield
+;   35  clock_gettime    36  the monotonic clock's number    37  whether Python may be called
 ;   48 + 16 t  thread t's tasks: the next one in the low half, the end in the high half
 ;
 ; A thread takes its own tasks from the front and others' from the back. No step waits for a
 ; worker that has taken nothing, so one that is asleep or descheduled costs only its help.
+;
+; The caller has a watch: its fuel, when its patience ends, the call and the pool. It reads the clock
+; when the fuel runs out, and calls back when its patience does. The callback gives new patience, in
+; nanoseconds. If it gives none, the call is stopped: the caller skips every task that it comes to.
 
-; `pool` is null where steps may not be shared.
-define internal void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool) nounwind {
+; Whether the call goes on. If not, the fuel stays spent.
+define internal i1 @look_up(ptr %watch) nounwind {
+start:
+  %time = alloca {i64, i64}
+  %held = load {i64, i64, ptr, ptr}, ptr %watch
+  %due = extractvalue {i64, i64, ptr, ptr} %held, 1
+  %call = extractvalue {i64, i64, ptr, ptr} %held, 2
+  %pool = extractvalue {i64, i64, ptr, ptr} %held, 3
+  %patience = getelementptr i64, ptr %call, i64 5
+  %before = load i64, ptr %patience
+  %was_stopped = icmp eq i64 %before, 0
+  br i1 %was_stopped, label %stop, label %read
+read:
+  %clock_word = call i64 @word(ptr %pool, i64 35)
+  %clock = inttoptr i64 %clock_word to ptr
+  %kind = call i64 @word(ptr %pool, i64 36)
+  %narrow = trunc i64 %kind to i32
+  call i32 %clock(i32 %narrow, ptr %time)
+  %parts = load {i64, i64}, ptr %time
+  %seconds = extractvalue {i64, i64} %parts, 0
+  %fraction = extractvalue {i64, i64} %parts, 1
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %fraction
+  %is_first = icmp eq i64 %due, 0
+  br i1 %is_first, label %wind, label %compare
+compare:
+  %is_late = icmp sge i64 %now, %due
+  %python = call i64 @word(ptr %pool, i64 37)
+  %is_alive = icmp ne i64 %python, 0
+  %asks = and i1 %is_late, %is_alive
+  br i1 %asks, label %ask, label %refuel
+ask:
+  store i64 0, ptr %patience
+  %callback_word = call i64 @word(ptr %call, i64 4)
+  %callback = inttoptr i64 %callback_word to ptr
+  call void %callback()
+  br label %wind
+wind:
+  %given = load i64, ptr %patience
+  %next = add i64 %now, %given
+  %slot = getelementptr i64, ptr %watch, i64 1
+  store i64 %next, ptr %slot
+  %is_stopped = icmp eq i64 %given, 0
+  br i1 %is_stopped, label %stop, label %refuel
+refuel:
+  store i64 FUEL, ptr %watch
+  ret i1 true
+stop:
+  ret i1 false
+}
+
+; `pool` is null where steps may not be shared, and `watch` is null on workers.
+define internal void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool, ptr %watch, i64 %burnt) nounwind {
+  %is_worker = icmp eq ptr %watch, null
+  br i1 %is_worker, label %choose, label %burn
+burn:
+  %fuel = load i64, ptr %watch
+  %left = sub i64 %fuel, %burnt
+  store i64 %left, ptr %watch
+  %has_fuel = icmp sgt i64 %left, 0
+  br i1 %has_fuel, label %choose, label %look
+look:
+  %goes_on = call i1 @look_up(ptr %watch)
+  br i1 %goes_on, label %choose, label %skip
+skip:
+  ret void
+choose:
   %is_nest = icmp eq ptr %kernel, null
   br i1 %is_nest, label %nest, label %plain
 nest:
-  call void @one_round(ptr %arguments, i64 %task, i64 %thread, ptr %pool)
+  call void @one_round(ptr %arguments, i64 %task, i64 %thread, ptr %pool, ptr %watch)
   ret void
 plain:
   call void %kernel(ptr %arguments, i64 %task, i64 %thread)
   ret void
 }
 
-define internal void @one_round(ptr %nest, i64 %round, i64 %thread, ptr %pool) nounwind {
+define internal void @one_round(ptr %nest, i64 %round, i64 %thread, ptr %pool, ptr %watch) nounwind {
 start:
   %head = load [3 x i64], ptr %nest
   %steps = extractvalue [3 x i64] %head, 0
@@ -69,7 +139,7 @@ move:
   %following = add i64 %index, 1
   br label %check
 run:
-  call void @walk(ptr %table, i64 0, i64 %steps, i64 %thread, ptr %pool)
+  call void @walk(ptr %table, i64 0, i64 %steps, i64 %thread, ptr %pool, ptr %watch)
   ret void
 }
 
@@ -103,7 +173,7 @@ spin:
 }
 
 ; Runs tasks of the current step until none is left to take.
-define internal void @work(ptr %pool, i64 %self) nounwind {
+define internal void @work(ptr %pool, i64 %self, ptr %watch, i64 %burnt) nounwind {
 start:
   %threads = call i64 @word(ptr %pool, i64 33)
   br label %visit
@@ -136,7 +206,7 @@ run:
   %arguments = inttoptr i64 %block to ptr
   %last = sub i64 %end, 1
   %task = select i1 %is_own, i64 %next, i64 %last
-  call void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %self, ptr null)
+  call void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %self, ptr null, ptr %watch, i64 %burnt)
   %done_now = add i64 %done, 1
   br label %look
 move_on:
@@ -154,7 +224,7 @@ return:
   ret void
 }
 
-define internal void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %count) nounwind {
+define internal void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %count, ptr %watch, i64 %burnt) nounwind {
 start:
   %threads = call i64 @word(ptr %pool, i64 33)
   %current = getelementptr i64, ptr %pool, i64 1
@@ -180,7 +250,7 @@ announce:
   %seen = load atomic i64, ptr %pool monotonic, align 8
   %counted = add i64 %seen, 1
   store atomic i64 %counted, ptr %pool release, align 8
-  call void @work(ptr %pool, i64 0)
+  call void @work(ptr %pool, i64 0, ptr %watch, i64 %burnt)
   br label %check
 check:
   %round = phi i64 [0, %announce], [%next_round, %wait]
@@ -206,7 +276,7 @@ watch:
   %is_new = icmp ne i64 %count, %seen
   br i1 %is_new, label %help, label %idle
 help:
-  call void @work(ptr %pool, i64 %self)
+  call void @work(ptr %pool, i64 %self, ptr null, i64 0)
   br label %watch
 idle:
   %is_late = icmp ugt i64 %round, 25000
@@ -223,7 +293,7 @@ return:
   ret void
 }
 
-define internal void @walk(ptr %table, i64 %first, i64 %stop, i64 %thread, ptr %pool) nounwind {
+define internal void @walk(ptr %table, i64 %first, i64 %stop, i64 %thread, ptr %pool, ptr %watch) nounwind {
 start:
   %has_pool = icmp ne ptr %pool, null
   br label %check
@@ -232,22 +302,27 @@ check:
   %has_step = icmp ult i64 %index, %stop
   br i1 %has_step, label %begin, label %return
 begin:
-  %address = getelementptr {ptr, i64, i64, i64}, ptr %table, i64 %index
-  %step = load {ptr, i64, i64, i64}, ptr %address
-  %kernel = extractvalue {ptr, i64, i64, i64} %step, 0
-  %position = extractvalue {ptr, i64, i64, i64} %step, 1
-  %count = extractvalue {ptr, i64, i64, i64} %step, 2
-  %shared = extractvalue {ptr, i64, i64, i64} %step, 3
+  %address = getelementptr {ptr, i64, i64, i64, i64}, ptr %table, i64 %index
+  %step = load {ptr, i64, i64, i64, i64}, ptr %address
+  %kernel = extractvalue {ptr, i64, i64, i64, i64} %step, 0
+  %position = extractvalue {ptr, i64, i64, i64, i64} %step, 1
+  %count = extractvalue {ptr, i64, i64, i64, i64} %step, 2
+  %shared = extractvalue {ptr, i64, i64, i64, i64} %step, 3
+  %burnt = extractvalue {ptr, i64, i64, i64, i64} %step, 4
   %arguments = getelementptr i64, ptr %table, i64 %position
   %is_large = icmp ne i64 %shared, 0
   %is_shared = and i1 %is_large, %has_pool
   br i1 %is_shared, label %together, label %alone
 together:
-  call void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %count)
+  %fuel = load i64, ptr %watch
+  %goes_on = icmp sgt i64 %fuel, 0
+  br i1 %goes_on, label %deal, label %return
+deal:
+  call void @share(ptr %pool, ptr %kernel, ptr %arguments, i64 %count, ptr %watch, i64 %burnt)
   br label %advance
 alone:
   %task = phi i64 [0, %begin], [%next_task, %alone]
-  call void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool)
+  call void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool, ptr %watch, i64 %burnt)
   %next_task = add i64 %task, 1
   %has_task = icmp ult i64 %next_task, %count
   br i1 %has_task, label %alone, label %advance
@@ -258,15 +333,21 @@ return:
   ret void
 }
 
-define internal i64 @run(ptr %pool, ptr %call) nounwind {
+define internal i64 @run(ptr %pool, ptr %call, i64 %given) nounwind {
 start:
+  %watch = alloca {i64, i64, ptr, ptr}
+  %with_call = insertvalue {i64, i64, ptr, ptr} {i64 FUEL, i64 0, ptr null, ptr null}, ptr %call, 2
+  %with_pool = insertvalue {i64, i64, ptr, ptr} %with_call, ptr %pool, 3
+  store {i64, i64, ptr, ptr} %with_pool, ptr %watch
+  %patience = getelementptr i64, ptr %call, i64 5
+  store i64 %given, ptr %patience
   %flag = load ptr, ptr %call
   store i64 0, ptr %flag
   %head = load [4 x i64], ptr %call
   %wants = extractvalue [4 x i64] %head, 1
   %first = extractvalue [4 x i64] %head, 2
   %stop = extractvalue [4 x i64] %head, 3
-  %table = getelementptr i64, ptr %call, i64 4
+  %table = getelementptr i64, ptr %call, i64 6
   %owner = getelementptr i64, ptr %pool, i64 32
   %wants_pool = icmp ne i64 %wants, 0
   br i1 %wants_pool, label %claim, label %alone
@@ -276,25 +357,31 @@ claim:
   %is_claimed = extractvalue {i64, i1} %attempt, 1
   br i1 %is_claimed, label %together, label %alone
 together:
-  call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr %pool)
+  call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr %pool, ptr %watch)
   store atomic i64 0, ptr %owner release, align 8
   br label %return
 alone:
-  call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr null)
+  call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr null, ptr %watch)
   br label %return
 return:
   %failure = load i64, ptr %flag
-  ret i64 %failure
+  %has_failed = icmp ne i64 %failure, 0
+  %ending = zext i1 %has_failed to i64
+  %last = load i64, ptr %patience
+  %is_stopped = icmp eq i64 %last, 0
+  %outcome = select i1 %is_stopped, i64 -1, i64 %ending
+  ret i64 %outcome
 }
 
-; With a call, runs it and gives its failure flag. With a thread's number, serves as that thread.
-define i64 @ENTRY_POINT(ptr %pool, ptr %call, i64 %thread) nounwind {
-  %is_worker = icmp ne i64 %thread, 0
+; With a call and its first patience, runs it: 1 says that it failed, and -1 that it was stopped.
+; With no call and a thread's number, serves as that thread.
+define i64 @ENTRY_POINT(ptr %pool, ptr %call, i64 %number) nounwind {
+  %is_worker = icmp eq ptr %call, null
   br i1 %is_worker, label %worker, label %caller
 worker:
-  call void @serve(ptr %pool, i64 %thread)
+  call void @serve(ptr %pool, i64 %number)
   ret i64 0
 caller:
-  %failure = call i64 @run(ptr %pool, ptr %call)
-  ret i64 %failure
+  %outcome = call i64 @run(ptr %pool, ptr %call, i64 %number)
+  ret i64 %outcome
 }

@@ -1,5 +1,6 @@
 """Writes steps as the table of words that `runtime.ll` runs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,17 @@ from headrace._src.jit.native import Compiled, Kernel
 from headrace._src.jit.steps import Nest, Step
 from headrace._src.jit.views import Buffer, View
 
-_STEP_WORDS = 4
+FUEL = 256  # What tasks may burn before the caller reads the clock again.
+_WORK_PER_FUEL = 4096  # Multiply-adds, of which an element counts as 8.
+_STEP_WORDS = 5
+
+
+def _fuel(step: Step, views: Sequence[tuple[int, View]]) -> int:
+    """What one task burns. A rough figure will do: all the fuel lasts only microseconds."""
+    if isinstance(step.kernel, Nest):
+        return 1  # Its steps burn their own.
+    elements = max((math.prod(view.shape) for _, view in views), default=0)
+    return min(1 + (step.multiply_adds + 8 * elements) // (_WORK_PER_FUEL * step.tasks), FUEL)
 
 
 class TableWriter:
@@ -32,7 +43,7 @@ class TableWriter:
                 given = [self.failure if n == "failure" else step.arguments[n] for n in names]
                 block = list(map(self._word, given))
                 found = [(at, each) for at, each in enumerate(given) if isinstance(each, View)]
-            head = [address, len(words), step.tasks, step.is_shared]
+            head = [address, len(words), step.tasks, step.is_shared, _fuel(step, found)]
             words[_STEP_WORDS * number : _STEP_WORDS * (number + 1)] = head
             views += [(len(words) + at, view) for at, view in found]
             words += block

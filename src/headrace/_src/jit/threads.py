@@ -4,25 +4,29 @@ Workers are Python threads that spin in native code while there is work, and oth
 Python lock, so that no call here is particular to one operating system's threads.
 """
 
+import atexit
 import ctypes
 import functools
 import os
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 
-from headrace._src.base import settings
+from headrace._src.base import forks, settings
 from headrace._src.jit import native
 from headrace._src.jit.memory import address_of, aligned_zeros
+from headrace._src.jit.table import FUEL
 from headrace._src.jit.target import Target
 
-_OWNED, _THREADS, _YIELD, _FIRST_TASKS, _WORDS_PER_THREAD = 32, 33, 34, 48, 16
+_OWNED, _THREADS, _MAY_CALL_BACK, _FIRST_TASKS, _WORDS_PER_THREAD = 32, 33, 37, 48, 16
 _ENTRY_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
 def runtime_text(target: Target) -> str:
     text = Path(__file__).with_name("runtime.ll").read_text(encoding="utf-8")
+    text = text.replace("FUEL", str(FUEL))
     if target.is_x86:
         pause, declaration = "@llvm.x86.sse2.pause()", "@llvm.x86.sse2.pause()"
     elif target.triple.startswith(("aarch64", "arm64")):
@@ -40,15 +44,22 @@ class Pool:
             _FIRST_TASKS + _WORDS_PER_THREAD * self.size, np.dtype(np.int64)
         )
         self.address = address_of(self._words)
-        self._yield = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+        library = ctypes.CDLL(None)
+        self._system = [
+            ctypes.cast(library.sched_yield, ctypes.c_void_p).value,
+            ctypes.cast(library.clock_gettime, ctypes.c_void_p).value,
+            time.CLOCK_MONOTONIC,
+        ]
         self._reset()
+        # A daemon thread may be in a call while the interpreter shuts down.
+        atexit.register(self._words.__setitem__, _MAY_CALL_BACK, False)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         """Start with no workers, as a forked child does too."""
         self._words[:] = 0
-        self._words[_THREADS], self._words[_YIELD] = self.size, self._yield
+        self._words[_THREADS : _MAY_CALL_BACK + 1] = [self.size, *self._system, True]
         # What to call to get each resting worker going: first its start, later its lock's release.
         self.resting = [
             threading.Thread(target=self._serve, args=[n], name=f"headrace-{n}", daemon=True).start
@@ -73,4 +84,9 @@ class Pool:
                 bell.acquire()
 
 
-pool = functools.cache(Pool)
+_only_pool, _starting = functools.cache(Pool), forks.lock()
+
+
+def pool() -> Pool:
+    with _starting:
+        return _only_pool()
