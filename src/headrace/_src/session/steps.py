@@ -76,9 +76,12 @@ class Step:
 
     def __call__(self, arrays: list[Array], timeout_ms: int = 0) -> list[Array]:
         """The arrays have the feeds' dtypes. It keeps none, but a result may be a view of one."""
+        return self.run(arrays, tuple([array.shape for array in arrays]), timeout_ms)
+
+    def run(self, arrays: list[Array], shapes: Any, timeout_ms: int) -> list[Array]:
+        """The same, for a caller who has the arrays' shapes at hand."""
         start, session = time.perf_counter(), self.session
-        graph, shapes = session._graph, tuple([array.shape for array in arrays])
-        entry = self._known.get(shapes)
+        graph, entry = session._graph, self._known.get(shapes)
         if (
             entry is None
             or self._programs is not session._programs

@@ -1,9 +1,9 @@
 // TF_SessionRun. Each value that crosses into Python by itself costs as much as a small model's
 // layer, so a run crosses as one packet, and its small results come back in the same memory.
 //
-// In:  the numbers of feeds, fetches and targets; each feed's and fetch's node and index; the
-//      targets; for each feed its dtype, its offset in the packet (or 0), its rank and its dims.
-//      That much is the key of the run. The small feeds follow it.
+// In:  its own address; the numbers of feeds, fetches and targets; each feed's and fetch's node and
+//      index; the targets; for each feed its dtype, its offset in the packet (or 0), its rank and
+//      its dims. That much is the key of the run. The small feeds follow it.
 // Out: for each result that is still null, its dtype, its bytes' count, its rank, its dims and then
 //      its bytes.
 
@@ -27,8 +27,7 @@ static int64_t* put_ports(int64_t* word, const TF_Output* ports, int count) {
   return word;
 }
 
-// It gives the end of the packet.
-static size_t put_feeds(char* packet, int64_t* word, size_t end, TF_Tensor* const* values, int count) {
+static void put_feeds(char* packet, int64_t* word, size_t end, TF_Tensor* const* values, int count) {
   for (int index = 0; index < count; index++) {
     const TF_Tensor* value = values[index];
     size_t size = TF_DataTypeSize(value->type), length = size * TF_TensorElementCount(value);
@@ -38,7 +37,6 @@ static size_t put_feeds(char* packet, int64_t* word, size_t end, TF_Tensor* cons
     for (int axis = 0; axis < value->rank; axis++) *word++ = value->dims[axis];
     if (is_packed && length) memcpy(packet + end, value->data, length), end += padded(length);
   }
-  return end;
 }
 
 static bool take_results(const char* packet, TF_Tensor** results, int count) {
@@ -66,20 +64,20 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
   if (run_metadata && run_metadata->data) fault = "the buffer for the run's metadata must be empty";
   if (fault) return TF_SetStatus(status, TF_INVALID_ARGUMENT, fault);
 
-  size_t words = 3 + 5 * (size_t)ninputs + 2 * (size_t)noutputs + ntargets;
+  size_t words = 4 + 5 * (size_t)ninputs + 2 * (size_t)noutputs + ntargets;
   for (int index = 0; index < ninputs; index++) words += input_values[index]->rank;
   size_t key_length = words * sizeof(int64_t);
   int64_t on_stack[HEADRACE_PACKET_BYTES / sizeof(int64_t)];
   int64_t* word = padded(key_length) <= sizeof on_stack ? on_stack : malloc(padded(key_length));
   char* packet = (char*)word;
   if (!packet) return TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "there is no memory for the run");
-  *word++ = ninputs, *word++ = noutputs, *word++ = ntargets;
+  *word++ = (intptr_t)packet, *word++ = ninputs, *word++ = noutputs, *word++ = ntargets;
   word = put_ports(put_ports(word, inputs, ninputs), outputs, noutputs);
   for (int index = 0; index < ntargets; index++) *word++ = (intptr_t)target_opers[index];
-  size_t length = put_feeds(packet, word, padded(key_length), input_values, ninputs);
+  put_feeds(packet, word, padded(key_length), input_values, ninputs);
 
-  bool is_done = headrace_run(session, run_options, packet, key_length, length, input_values,
-                              output_values, status);
+  bool is_done = headrace_run(session, run_options, (uintptr_t)packet, key_length,
+                              (uintptr_t)input_values, (uintptr_t)output_values, status);
   if (is_done && !(is_done = take_results(packet, output_values, noutputs)))
     TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "there is no memory for the results");
   for (int index = 0; !is_done && index < noutputs; index++)
