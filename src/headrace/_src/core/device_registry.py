@@ -2,10 +2,10 @@
 
 import functools
 import importlib
-import threading
 from collections.abc import Iterable
 from typing import Any
 
+from headrace._src.base import forks
 from headrace._src.base.errors import already_exists, invalid
 from headrace._src.base.registration import Registration
 from headrace._src.core import device_names
@@ -28,7 +28,7 @@ class _State:
 
 
 state = _State()
-_lock = threading.RLock()
+_lock = forks.reentrant_lock()
 _added: dict[str, Device] = {}
 _started: dict[tuple[str, int], Device] = {}
 

@@ -142,10 +142,10 @@ class DeviceTensor(Tensor):
         return self._home.name
 
     @property
-    def backing_device(self) -> str:  # type: ignore[override]
+    def backing_device(self) -> str:
         return self._home.backing_name(self)
 
-    def __dlpack__(self, **options: Any) -> Any:  # type: ignore[override]
+    def __dlpack__(self, **options: Any) -> Any:
         if not self._home.is_host_memory:
             raise unimplemented(f"a tensor on {self.device} cannot be shared; copy it to the CPU")
         return super().__dlpack__(**options)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn, Self
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import OpError, failed_precondition
 from headrace._src.core import cancellation, eager
@@ -87,7 +88,7 @@ class _Queue:
     """Runs jobs in order on a thread of its own, which ends when there are none."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._changed = threading.Condition(forks.reentrant_lock())
         self._jobs: collections.deque[_Job] = collections.deque()  # The first one is running.
         self._worker: threading.Thread | None = None
         self.error: BaseException | None = None

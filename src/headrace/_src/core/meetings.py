@@ -67,7 +67,7 @@ class Board:
 
     def _end(self, meeting: _Meeting, error: OpError | None) -> None:
         del self._open[meeting.key]
-        meeting.failure = error and (type(error), error.message)
+        meeting.failure = None if error is None else (type(error), error.message)
         meeting.is_over.set()
 
     def share(self, array: Array) -> Any:

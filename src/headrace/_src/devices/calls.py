@@ -64,7 +64,7 @@ def _call(
     if found is None:
         return None
     for parameter, tensor in zip(function.parameters, inputs, strict=True):
-        shape = getattr(tensor, "_shape", None) if type(tensor) is not Tensor else tensor._dims
+        shape: Any = getattr(tensor, "_shape", None) if type(tensor) is not Tensor else tensor._dims
         if shape is not None and None not in shape and not parameter.admits(shape):
             wanted = f"a tensor of shape {describe(parameter.shape)}"
             raise invalid(f"{function.name} needs {wanted}, got {describe(shape)}")

@@ -3,14 +3,13 @@
 import contextlib
 import functools
 import itertools
-import threading
 import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import failed_precondition, internal, invalid, unimplemented
 from headrace._src.core import debug_strings, device_names, device_registry, placement
@@ -38,7 +37,7 @@ class Parallel(Device):
         super().__init__(f"{local_task.name}/device:PARALLEL:{next(_numbers)}")
         self._components = components
         # Workers run calls in the order of arrival, so two callers could block each other's.
-        self._turn = threading.Lock()
+        self._turn = forks.lock()
 
     def components(self) -> list[Device]:
         """A name is looked up each time, since a worker may have been replaced."""

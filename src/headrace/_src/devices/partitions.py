@@ -128,7 +128,7 @@ def partition(
     placer = _placer(function, default, homes)
     devices = placer.placed(function)
     groups = _grouped(devices)
-    group_of = {node: index for index, group in enumerate(groups) for node in group}
+    group_of: dict[Any, int] = {node: index for index, group in enumerate(groups) for node in group}
     wanted = set(function.results)
     for node, index in group_of.items():
         wanted.update(value for value in node.inputs if group_of.get(value.node) != index)
@@ -164,7 +164,7 @@ def _grouped(devices: dict[Node, Device | None]) -> list[list[Node]]:
         return spans and any(each.op.is_communication for each in (node, *inner))
 
     for node, device in devices.items():
-        sources = [value.node for value in node.inputs if value.node in levels]
+        sources: list[Any] = [value.node for value in node.inputs if value.node in levels]
         after = [levels[x] + (devices[x] is not device or waits(x)) for x in sources]
         level = max([0, *after, *([bottom, floors.get(device, 0)] if is_stateful(node) else [])])
         # A piece that waits for other devices has nothing else that those might be waiting for.

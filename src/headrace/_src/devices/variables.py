@@ -107,7 +107,7 @@ class PlacedVariable(Variable):
 
 
 @functools.cache
-def _placed_class(kind: type[Variable]) -> type[Variable]:
+def _placed_class(kind: Any) -> type[Variable]:
     bases = (PlacedVariable,) if kind is Variable else (kind, PlacedVariable)
     return type(kind.__name__, bases, {"_unplaced": kind})
 
@@ -142,7 +142,8 @@ def adopt(variable: Variable, handle: Tensor) -> None:
     variable._state = handle._array.item() if is_near else VariableState("", variable.dtype)
     variable._state.name = variable.name.removesuffix(":0")
     if not isinstance(variable, PlacedVariable):
-        variable.__class__ = _placed_class(type(variable))
+        kind: Any = type(variable)
+        variable.__class__ = _placed_class(kind)
 
 
 def packed(device: Device, values: Sequence[Any]) -> Any:

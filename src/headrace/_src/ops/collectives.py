@@ -1,5 +1,6 @@
 """TensorFlow's ops that several devices run together. They find their group by its key."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ _KEYS = "group_size: int32, group_key: int32, instance_key: int32"
 _ORDERED = f"input: T, {_KEYS}, ordering_token: Nordering_token * resource -> data: T"
 
 
-def _collective(signature: str, shape: Any, **options: Any) -> Any:
+def _collective(signature: str, shape: Any, **options: Any) -> Callable[[Any], Op]:
     def define(kernel: Any) -> Op:
         defined = op(signature, stateful=True, **options)(kernel)
         defined.is_communication = True

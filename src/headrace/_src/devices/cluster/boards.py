@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import ray
 
 from headrace._src.base.dtypes import Array
@@ -67,6 +68,6 @@ class RemoteBoard:
             return wire.unpacked(shared)
         try:
             with gate:
-                return ray.get(shared[0])
+                return np.asarray(ray.get(shared[0]))
         except ray.exceptions.RayError as error:
             raise gone(shared[1], type(error).__name__) from None

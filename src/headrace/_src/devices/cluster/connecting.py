@@ -36,7 +36,7 @@ def _tasks(jobs: Jobs) -> dict[str, str]:
     """Each task's job."""
     if not isinstance(jobs, Mapping):
         raise invalid(f'the jobs must be a dict such as {{"worker": 2}}, got {jobs!r:.80}')
-    tasks = {}
+    tasks: dict[str, str] = {}
     for job, wanted in jobs.items():
         is_count = type(wanted) is int and wanted >= 0
         if not is_count and not isinstance(wanted, list | tuple | range | set):

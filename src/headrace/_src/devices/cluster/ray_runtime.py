@@ -127,6 +127,9 @@ def _start_local(ray: Any, workers: int) -> None:
         # The API server asks for the cloud's metadata. The monitors serve nothing that is used.
         for name in ("start_api_server", "start_monitor", "start_log_monitor"):
             stack.enter_context(_replaced(node, name, lambda *args, **kwargs: None))
+        # With the dashboard's packages installed, the node's agent would serve HTTP and probe too.
+        utilities = importlib.import_module("ray._private.utils")
+        stack.enter_context(_replaced(utilities, "get_dashboard_dependency_error", ImportError))
         ray.init(
             address="local",
             num_cpus=workers,  # So many processes are started ahead. A worker reserves none.

@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array
-from headrace._src.base.errors import invalid
+from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core import cancellation, eager, registry
 from headrace._src.core.devices import Device, DeviceTensor
 from headrace._src.core.meetings import LOCAL_BOARD, here
@@ -147,7 +147,8 @@ class RemoteDevice(Device):
             self._seeds.node_states["sent"] = True
             channel.add("reseed")
         if kind.communicates:
-            member = here.member
+            if (member := here.member) is not None and member.board is LOCAL_BOARD:
+                raise unimplemented(f"{self.name} is no component, so it cannot join a collective")
             board = None if here.board is LOCAL_BOARD else here.board
         channel.add("call", serial, member, board, *arguments, is_plain=not (member or board))
         if not is_awaited:

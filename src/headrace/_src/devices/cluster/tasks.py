@@ -13,8 +13,10 @@ from headrace._src.devices.cluster.ray_runtime import NAMESPACE, gate
 from headrace._src.devices.cluster.remote import RemoteDevice
 
 _LONGEST_PING = 5.0  # Seconds.
+_PAUSE = 0.02  # Seconds.
 _GROUPS = {"control": 1, "meetings": 16}  # Threads.
-_OPTIONS = {"allow_out_of_order_execution": False, "enable_task_events": False}
+_OPTIONS: dict[str, Any] = {"allow_out_of_order_execution": False, "enable_task_events": False}
+_OPTIONS |= {"scheduling_strategy": "SPREAD"}
 
 
 class Worker:
@@ -59,19 +61,39 @@ class Worker:
         return f"<Worker {self.name}, pid {self.pid}>"
 
 
+def _living(name: dict[str, Any]) -> Any:
+    """The actor of this name, or None. One that has just died keeps its name for a moment."""
+    end = time.monotonic() + _LONGEST_PING
+    while True:
+        try:
+            actor = ray.get_actor(**name)
+        except ValueError:
+            return None
+        if time.monotonic() > end or not _is_dead(actor):
+            return actor
+        time.sleep(_PAUSE)
+
+
+def _is_dead(actor: Any) -> bool:
+    try:
+        with gate:
+            ray.get(actor.identify.remote(), timeout=_LONGEST_PING)
+    except ray.exceptions.RayError as error:
+        return not isinstance(error, ray.exceptions.GetTimeoutError)
+    return False
+
+
 def _found_or_made(task: str, prefix: str | None, resources: Mapping[str, float]) -> Worker:
     options: dict[str, Any] = {}
     if prefix is not None:
         options = {"name": prefix + task, "namespace": NAMESPACE}
-        try:
-            return Worker(task, ray.get_actor(**options), is_ours=False)
-        except ValueError:
-            pass
+        if (found := _living(options)) is not None:
+            return Worker(task, found, is_ours=False)
     needs = dict(resources)
     options |= {"num_cpus": needs.pop("CPU", 0), "num_gpus": needs.pop("GPU", 0)}
     options |= {"memory": needs.pop("memory", None), "resources": needs}
-    define: Any = ray.remote(concurrency_groups=_GROUPS, scheduling_strategy="SPREAD")
-    actor = define(worker.Worker).options(**_OPTIONS, **options)
+    remote: Any = ray.remote
+    actor = remote(concurrency_groups=_GROUPS)(worker.Worker).options(**_OPTIONS, **options)
     return Worker(task, actor.remote(task), is_ours=True)
 
 
