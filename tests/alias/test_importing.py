@@ -78,7 +78,7 @@ def test_a_private_function_takes_the_arguments_that_tensorflows_does(package):
         ours = private_paths.module_at(path)
         for name in {*dir(ours)} & {*vars(theirs)}:
             function = getattr(theirs, name)
-            # A module also holds what it imported for itself, under names that nobody takes from it.
+            # A module also holds what it imported for itself, which nobody takes from it.
             is_its_own = inspect.isfunction(function) and function.__module__ == theirs.__name__
             if is_its_own and name[0] != "_" and name != "as_shape":
                 compared += 1

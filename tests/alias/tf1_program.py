@@ -1,6 +1,7 @@
 """A program for an alias at 1.x. It passes on TensorFlow 1.15, which gave its figures."""
 
 import itertools
+import tempfile
 
 import numpy as np
 import tensorflow as tf
@@ -86,8 +87,22 @@ def check_helpers(session):
     np.testing.assert_allclose(update.eval(), 4, rtol=1e-5)
 
 
+def check_files(session):
+    x = tf.placeholder(tf.float32, [None])
+    y = x * tf.Variable(2.0, name="body/w") + tf.Variable(1.0, name="head/b")
+    session.run(tf.global_variables_initializer())
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.simple_save(session, f"{folder}/model", {"x": x}, {"y": y})
+        predict = tf.contrib.predictor.from_saved_model(f"{folder}/model")
+        assert predict({"x": [3]})["y"].tolist() == [7]
+        session.run([each.assign(0) for each in tf.global_variables()])
+        chosen = slim.get_variables_to_restore(exclude=["head"])
+        slim.assign_from_checkpoint_fn(f"{folder}/model/variables/variables", chosen)(session)
+    assert y.eval({x: [3]}).tolist() == [6]
+
+
 def main(arguments):
-    for check in (check_tf1, check_slim, check_crf, check_helpers):
+    for check in (check_tf1, check_slim, check_crf, check_helpers, check_files):
         with tf.Graph().as_default(), tf.Session() as session:
             check(session)
     print(tf.app.flags.FLAGS.steps, *arguments[1:])

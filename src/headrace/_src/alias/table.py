@@ -62,13 +62,13 @@ TABLE = {
     "python.estimator": "=estimator",
     """python.debug python.feature_column python.profiler python.tools python.tpu tools
     python.compiler python.client.timeline python.ops.partitioned_variables
-    python.training.basic_session_run_hooks python.training.evaluation python.training.input
-    python.training.monitored_session python.training.queue_runner_impl
-    python.training.session_run_hook python.training.supervisor python.training.device_setter
+    python.training.evaluation python.training.input
+    python.training.queue_runner_impl
+    python.training.supervisor python.training.device_setter
     python.training.sync_replicas_optimizer python.training.queue_runner
     python.ops.weights_broadcast_ops python.ops.control_flow_util python.framework.function
-    python.framework.device_spec python.framework.meta_graph python.framework.test_util
-    python.ops.distributions""": "?",
+    python.framework.meta_graph python.framework.test_util
+    python.ops.distributions python.ops.resources""": "?",
     # Messages.
     "core.example.example_pb2": _messages("Example SequenceExample"),
     "core.example.feature_pb2": _messages(
@@ -144,6 +144,8 @@ TABLE = {
     # The framework.
     "python.framework.constant_op": "constant=constant",
     "python.framework.convert_to_constants": _helpers("convert_variables_to_constants_v2"),
+    "python.framework.device python.framework.device_spec": """DeviceSpec=DeviceSpec
+        DeviceSpecV1=DeviceSpec DeviceSpecV2=DeviceSpec""",
     "python.framework.dtypes": "*dtypes",
     "python.framework.errors python.framework.errors_impl": "=errors",
     "python.framework.graph_io": _train("write_graph"),
@@ -196,7 +198,7 @@ TABLE = {
     "python.ops.losses.losses python.ops.losses.losses_impl": "=v1.losses",
     "python.ops.metrics python.ops.metrics_impl": "=v1.metrics",
     "python.ops.ragged.ragged_tensor": "RaggedTensor=RaggedTensor",
-    "python.ops.rnn": _RNN,
+    "python.ops.rnn": f"{_RNN} raw_rnn=v1.nn.raw_rnn rnn_cell_impl=v1.nn.rnn_cell",
     "python.ops.rnn_cell python.ops.rnn_cell_impl": _CELLS,
     """python.ops.gen_array_ops python.ops.gen_audio_ops python.ops.gen_image_ops
     python.ops.gen_io_ops python.ops.gen_linalg_ops python.ops.gen_math_ops python.ops.gen_nn_ops
@@ -222,6 +224,8 @@ TABLE = {
     "python.saved_model.tag_constants": "=v1.saved_model.tag_constants",
     "python.saved_model.utils python.saved_model.utils_impl": "=v1.saved_model.utils",
     # Training.
+    """python.training.basic_session_run_hooks python.training.monitored_session
+    python.training.session_run_hook""": "*v1.train ?",
     """python.training.adadelta python.training.adagrad python.training.adam
     python.training.checkpoint_management python.training.checkpoint_utils
     python.training.coordinator python.training.ftrl python.training.gradient_descent
@@ -243,6 +247,11 @@ TABLE = {
     "contrib.framework contrib.slim": _contrib("scopes", "add_arg_scope arg_scope")
     + " "
     + _train("get_global_step get_or_create_global_step list_variables load_variable"),
+    "contrib.framework contrib.framework.python.ops.variables contrib.slim": _contrib(
+        "variables",
+        """assign_from_checkpoint_fn get_model_variables get_trainable_variables get_variables
+        get_variables_to_restore""",
+    ),
     "contrib.framework.python.ops": _contrib("scopes", "add_arg_scope arg_scope"),
     "contrib.layers contrib.layers.python.layers contrib.slim": "*alias.contrib.layers:exported",
     "contrib.layers.python.layers.initializers contrib.slim.initializers": _contrib(
@@ -252,6 +261,9 @@ TABLE = {
     "contrib.training": _contrib("settings", "HParams"),
     "contrib.rnn": f"{_CELLS} {_RNN} "
     + _contrib("rnn", "LSTMBlockCell stack_bidirectional_dynamic_rnn"),
+    "contrib.rnn.python.ops.core_rnn": _RNN,
+    "contrib.rnn.python.ops.core_rnn_cell": _CELLS,
+    "contrib.predictor": _contrib("predictor", "from_saved_model"),
     "contrib.signal": "=signal",
     "contrib.util": "constant_value=get_static_value " + _v1("make_ndarray make_tensor_proto"),
 }

@@ -73,8 +73,9 @@ class Saver:
         filename: str | None = None,
     ) -> None:
         """`var_list` is a list of variables, or a dict of them by the names to store them under."""
-        if builder is not None or write_version != 2:
-            raise unimplemented("a Saver takes no builder, and writes only the format V2")
+        if builder is not None:
+            raise unimplemented("a Saver takes no builder")
+        self._write_version = write_version
         if defer_build and var_list:
             raise ValueError("with defer_build, the variables are found later: give no var_list")
         self._var_list, self._reshape, self._name = var_list, reshape, name
@@ -183,6 +184,8 @@ class Saver:
     ) -> str | None:
         """Write a checkpoint and give its prefix. Older ones go only once it is whole."""
         self._check_built()
+        if self._write_version != 2:  # Scripts that only restore ask for the old format too.
+            raise unimplemented("a Saver writes only the format V2; leave write_version out")
         prefix, state_name = os.fsdecode(save_path), latest_filename or "checkpoint"
         if os.path.dirname(state_name):
             raise ValueError(f"latest_filename must be a bare name, got {state_name!r}")
