@@ -1,5 +1,6 @@
 """The kernel cache on disk."""
 
+import errno
 import os
 import threading
 
@@ -80,8 +81,61 @@ def test_trimming_keeps_recent_entries_and_other_files(folder, monkeypatch):
         os.utime(folder / key, (age, age))
     (folder / "notes.txt").write_text("someone else's")
     os.utime(folder / "notes.txt", (0, 0))
-    monkeypatch.setattr(cache, "MOST_ENTRIES", 7)
+    monkeypatch.setattr(cache, "MOST_BYTES", 7 * 4096)
     oldest = keys[0]
     assert cache.read(oldest)
     cache.trim(folder)
     assert sorted(os.listdir(folder)) == [oldest, *keys[-4:], "notes.txt"]
+
+
+def test_writing_keeps_the_folder_near_its_bound(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(cache, "_WRITES_BETWEEN_TRIMS", 4)
+    for number in range(60):
+        cache.write(f"{number:040x}", bytes(10_000))
+        assert sum(path.stat().st_size for path in folder.iterdir()) < 100_000 + 4 * 10_100
+    assert cache.read(f"{59:040x}")
+
+
+def test_entry_that_others_could_have_written_is_a_miss(folder, monkeypatch):
+    umask = os.umask(0)
+    try:
+        cache.write(KEY, b"code")
+    finally:
+        os.umask(umask)
+    assert cache.read(KEY) == b"code"
+    (folder / KEY).chmod(0o666)
+    assert cache.read(KEY) is None
+    (folder / KEY).chmod(0o644)
+    if os.geteuid() == 0:
+        os.chown(folder / KEY, 12345, -1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert cache.read(KEY) is None
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink("/dev/zero", path)])
+def test_entry_that_is_no_file_is_a_miss(folder, make):
+    folder.mkdir()
+    make(folder / KEY)
+    assert cache.read(KEY) is None
+    cache.write(KEY, b"code")
+    assert os.listdir(folder) == [KEY]
+
+
+def test_read_only_folder_is_read_and_left_alone(folder, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    cache.write(KEY, b"code")
+    opener = cache._opener
+    monkeypatch.setattr(cache, "_opener", lambda p, f: refuse() if f & os.O_CREAT else opener(p, f))
+    monkeypatch.setattr(os, "utime", refuse)
+    assert native.load("define void @ENTRY_POINT() { ret void } ; read-only", native.host())
+    assert cache.read(KEY) == b"code" and os.listdir(folder) == [KEY]
+
+
+def test_code_for_another_processor_is_not_used(folder):
+    text, host = "define void @ENTRY_POINT() { ret void } ; two processors", native.host()
+    assert native.load(text, type(host)(host.triple, "generic", "")) != native.load(text, host)
+    assert len(os.listdir(folder)) == 2

@@ -246,8 +246,8 @@ def test_bound_that_depends_on_data(version):
         assert len(loops_of(plans)) == (length > 0)
 
 
-def test_very_long_loop_stays_interruptible(monkeypatch):
-    monkeypatch.setattr(scans, "MOST_WORK", 100_000)
+def test_loop_of_too_many_rounds_runs_a_round_at_a_time(monkeypatch):
+    monkeypatch.setattr(scans, "_MOST_ROUNDS", 100)
     ours, theirs = both(joined_cell, 2)
     for length in (4, 400):
         x = normal(0, length, 2, 5)

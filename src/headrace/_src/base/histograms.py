@@ -5,7 +5,6 @@ import importlib
 import itertools
 import math
 import operator
-import os
 import sys
 import threading
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._src.base import forks
 from headrace._src.base.errors import invalid
 
 LARGEST = sys.float_info.max
@@ -20,11 +20,7 @@ _MOST_BUCKETS = 100_000
 _BATCH = 2048
 
 # For all the rare, longer work on metrics.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not start with that work half done.
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
+LOCK = forks.awaited(threading.RLock())
 
 
 class ExplicitBuckets:

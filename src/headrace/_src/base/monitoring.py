@@ -2,11 +2,11 @@
 
 import math
 import operator
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
+from headrace._src.base import forks
 from headrace._src.base.errors import already_exists, invalid, not_found
 from headrace._src.base.histograms import LOCK, Distribution, ExplicitBuckets
 
@@ -32,7 +32,7 @@ class Metric:
         if len(set(names)) < len(names):
             raise ValueError(f"the labels of {name!r} must differ, got {names}")
         self._values: dict[Key, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         with LOCK:
             if _metrics.setdefault(self._name, self) is not self:
                 raise already_exists(f"there is a metric named {self._name!r} already")

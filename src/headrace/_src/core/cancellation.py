@@ -1,5 +1,6 @@
 """Ending calls that are under way."""
 
+import math
 import threading
 from typing import Any, Self
 
@@ -18,6 +19,14 @@ def check() -> None:
     for manager in entered.managers:
         if manager._is_cancelled:
             raise cancelled("the call was cancelled")
+
+
+def endless_deadline() -> float | None:
+    """For a call that starts with no timeout. With any deadline, it looks up between its steps."""
+    if not entered.managers:
+        return None
+    check()
+    return math.inf
 
 
 class CancellationManager:

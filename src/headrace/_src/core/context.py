@@ -1,7 +1,6 @@
 """What a stateful kernel may reach: its node's state, shared resources, files and its end."""
 
 import copy
-import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import deadline_exceeded, invalid
 from headrace._src.core import cancellation
@@ -42,7 +42,7 @@ class Resources:
         self.files = files or FilePolicy()
         self.objects: dict[tuple[Any, ...], Any] = {}
         self.node_states: dict[str, Any] = {}
-        self._lock = threading.RLock()
+        self._lock = forks.reentrant_lock()
         self._family: weakref.WeakSet[Resources] = weakref.WeakSet([self])
 
     def fork(self) -> "Resources":

@@ -1,5 +1,6 @@
 """Arrays that native code can read where they lie: aligned, and with room to load past the end."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,18 @@ class Padded:
         self.address: int = interface["data"][0]
 
 
+def padded_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """In an allocation of its own, so that whoever keeps it keeps nothing else."""
+    size = math.prod(shape) * dtype.itemsize
+    block = np.empty(size + ALIGNMENT + SPARE_BYTES, np.uint8)
+    start = -block.__array_interface__["data"][0] % ALIGNMENT
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
 def own_copy(array: Array) -> Array:
     """A row-major copy, which is padded if it is large and holds ordinary numbers."""
     if array.nbytes < LEAST_BYTES or array.dtype.char not in "?Bilqfd":
         return array.copy()
-    block = np.empty(array.nbytes + ALIGNMENT + SPARE_BYTES, np.uint8)
-    start = -block.__array_interface__["data"][0] % ALIGNMENT
-    memory = block[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    memory = padded_empty(array.shape, array.dtype)
     memory[...] = array
     return np.asarray(Padded(memory, memory.__array_interface__))

@@ -1,9 +1,9 @@
 """The storage behind a variable, whether a graph reaches it by resource or by TF1 reference."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import failed_precondition
 
@@ -41,7 +41,7 @@ class VariableState:
         self.dtype = dtype
         self.array = None
         self.version = 0
-        self.lock = threading.RLock()  # Held across a read and the write that depends on it.
+        self.lock = forks.reentrant_lock()  # Held across a read and the write that depends on it.
 
     def read(self) -> Array:
         if (array := self.array) is None:

@@ -1,6 +1,5 @@
 """Programs for eager ops that are worth one: calls, branches, loops and large products."""
 
-import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,9 +47,7 @@ class Runner:
         if (shapes := tuple([array.shape for array in passed])) not in self._checked:
             self._check(shapes)
         if cancellation.entered.managers and self._is_cancellable:
-            cancellation.check()
-            # With a deadline, the program looks up between its steps.
-            return program(Context(self._resources, math.inf), passed)
+            return program(Context(self._resources, cancellation.endless_deadline()), passed)
         return program(self._context, passed)
 
     def as_text(self) -> str:

@@ -1,14 +1,19 @@
 """Runs a function whose updates of variables are left to its caller. See `passes/updates.py`."""
 
 import functools
+import itertools
+import threading
 from collections.abc import Callable, Sequence
 
 from headrace._src.base.dtypes import Array
 from headrace._src.core.context import Context
 from headrace._src.core.signature import Body
 from headrace._src.opkit.core_ops import ELEMENTWISE
+from headrace._src.opkit.queues import wait_slice
 from headrace._src.opkit.variables import kept, sealed
 from headrace._src.passes.updates import Deferred
+
+_acquire, _release = type(threading.RLock()).acquire, type(threading.RLock()).release
 
 
 class Updater:
@@ -25,15 +30,23 @@ class Updater:
         self._locks = [variable.lock for variable in deferred.locked]
 
     def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
-        held = 0
+        # Ctrl-C strikes between bytecodes, so each lock is taken and noted, or freed, within one.
+        held: list[bool] = []
+        releases = map(_release, itertools.compress(self._locks, held))
         try:
-            for lock in self._locks:
-                lock.acquire()
-                held += 1
+            if context.deadline is None:
+                held += map(_acquire, self._locks)
+            else:
+                self._acquire_in_time(context, held)
             return self._run(context, arguments)
         finally:
-            for lock in self._locks[:held]:
-                lock.release()
+            [*releases]  # noqa: B018
+
+    def _acquire_in_time(self, context: Context, held: list[bool]) -> None:
+        """Another thread's long step may hold them."""
+        for count, lock in enumerate(self._locks):
+            while len(held) == count:
+                held += filter(None, map(_acquire, [lock], [True], [wait_slice(context)]))
 
     def _run(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
         old = [variable.array for variable in self._variables]
@@ -43,7 +56,17 @@ class Updater:
         own, new = results[: self._first], results[self._first :]
         # Arithmetic may have been simplified away, and a caller may write to what it has.
         others = {*map(id, arguments), *map(id, own)}
-        for variable, array, is_new in zip(self._variables, new, self._is_new, strict=True):
+        values = []
+        for array, is_new in zip(new, self._is_new, strict=True):
             is_ours = is_new and type(array.base) is not type(array) and id(array) not in others
-            variable.write_locked(sealed(array) if is_ours else kept(array))
+            values.append(sealed(array) if is_ours else kept(array))
+        try:
+            self._write(values)
+        except BaseException:  # Ctrl-C must not leave half of a step's updates.
+            self._write(values)
+            raise
         return own
+
+    def _write(self, values: Sequence[Array]) -> None:
+        for variable, array in zip(self._variables, values, strict=True):
+            variable.write_locked(array)

@@ -7,14 +7,13 @@ call, and so raise the error that it deserves, after the writes that come before
 import contextlib
 import dataclasses
 import functools
-import threading
 import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context, Resources
@@ -94,7 +93,7 @@ class XlaProgram:
         self._plans: dict[Hashable, _Plan] = {}
         self._fixed: dict[Hashable, Sequence[int]] = {}
         self._last_sent: dict[Hashable, _Sent] = {}
-        self._drawing = threading.RLock()
+        self._drawing = forks.reentrant_lock()
 
     def __call__(self, context: Context, arguments: Sequence[Any]) -> list[Any]:
         context.remaining()

@@ -4,15 +4,16 @@ They live in a private pool, so they work beside TensorFlow's own classes; excha
 through bytes. Each part of the schema is built when one of its messages is first used.
 """
 
-import threading
 from typing import Any
+
+from headrace._src.base import forks
 
 # A message is looked for in this order, so that a frozen graph builds only the first two files.
 _FILES: tuple[str, ...]
 _FILES = ("tensor", "graph", "checkpoint", "objects", "model", "example", "serving", "session")
-_FILES += ("summary", "registry",)
+_FILES += ("summary", "registry")
 
-_lock = threading.Lock()
+_lock = forks.lock()
 _pool: Any = None
 _built: dict[str, Any] = {}
 

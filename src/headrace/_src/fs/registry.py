@@ -5,10 +5,10 @@ One that was registered comes first; then those of packages' entry points, the w
 
 import functools
 import sys
-import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from headrace._src.base import forks
 from headrace._src.base.errors import OpError, already_exists, failed_precondition
 from headrace._src.base.registration import Registration
 from headrace._src.fs import paths
@@ -18,7 +18,7 @@ from headrace._src.fs.plugins import Plugin, checked, plugin_of
 
 ENTRY_POINTS = "headrace.filesystems"
 
-_lock = threading.RLock()
+_lock = forks.reentrant_lock()
 _registered: dict[str, Filesystem] = {}
 _discovered: dict[Any, Filesystem] = {}
 

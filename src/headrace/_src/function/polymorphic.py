@@ -2,12 +2,13 @@
 
 import functools
 import inspect
-import threading
+import os
 import types
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._src.base import forks
 from headrace._src.core.composite import TypeSpec
 from headrace._src.core.handlers import current_trace
 from headrace._src.core.tensor import Tensor
@@ -47,8 +48,8 @@ class PolymorphicFunction:
         self._traces: dict[CallType, ConcreteFunction] = {}
         self._shortcuts: dict[Any, ConcreteFunction] = {}  # For calls with only plain tensors.
         self._count = 0
-        self._open: set[CallType] = set()
-        self._lock = threading.RLock()
+        self._open: set[tuple[int, CallType]] = set()  # By process: a fork ends others' traces.
+        self._lock = forks.reentrant_lock()
         self._methods: dict[int, PolymorphicFunction] = {}
         functools.update_wrapper(self, python_function, updated=())
 
@@ -118,16 +119,16 @@ class PolymorphicFunction:
         if self._options["reduce_retracing"] and not is_exact:
             for known in self._traces:
                 call_type = call_type.joined(known) or call_type
-        if call_type in self._open:
+        if (opened := (os.getpid(), call_type)) in self._open:
             raise RecursionError(f"{self._name} calls itself with the same types, without end")
-        self._open.add(call_type)
+        self._open.add(opened)
         try:
             made: list[Any] = []
             concrete = self._trace(call_type, leaves, self._refuse if self._traces else made.append)
             if made:  # The code that made them ran only that once, so the trace is not typical.
                 concrete = self._trace(call_type, leaves, self._refuse)
         finally:
-            self._open.remove(call_type)
+            self._open.remove(opened)
         self._traces = self._traces | {call_type: concrete}
         return concrete
 

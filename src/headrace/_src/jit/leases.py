@@ -5,13 +5,13 @@ weights of a training step go back and forth between two blocks, unless someone 
 """
 
 import collections
+import weakref
 from typing import Any
 
 import numpy as np
 
 from headrace._src.base.dtypes import Array, numpy_dtype
-from headrace._src.core.padded import LEAST_BYTES, Padded
-from headrace._src.jit.memory import aligned_zeros
+from headrace._src.core.padded import LEAST_BYTES, Padded, padded_empty
 from headrace._src.jit.views import View, dense_strides
 
 SPARE_BLOCKS = 2
@@ -28,10 +28,11 @@ def is_leasable(view: View) -> bool:
 
 class _Lease(Padded):
     __slots__ = ("spare",)
-    spare: collections.deque[Any]
+    spare: weakref.ref[collections.deque[Any]]  # A result may outlive its plan.
 
     def __del__(self) -> None:
-        self.spare.append((self.memory, self.__array_interface__))
+        if (spare := self.spare()) is not None:
+            spare.append((self.memory, self.__array_interface__))
 
 
 class Lender:
@@ -40,14 +41,14 @@ class Lender:
     def __init__(self, view: View) -> None:
         self._view = view
         self._spare: collections.deque[Any] = collections.deque(maxlen=SPARE_BLOCKS)
+        self._reference = weakref.ref(self._spare)
 
     def array(self) -> Array:
         try:
             block = self._spare.pop()
         except IndexError:
-            buffer = self._view.buffer
-            memory = aligned_zeros(buffer.size, numpy_dtype(buffer.dtype)).reshape(self._view.shape)
+            memory = padded_empty(self._view.shape, numpy_dtype(self._view.buffer.dtype))
             block = memory, memory.__array_interface__
         lease = _Lease(*block)
-        lease.spare = self._spare
+        lease.spare = self._reference
         return np.asarray(lease)

@@ -1,25 +1,25 @@
 """Compiles LLVM IR and loads the result. This is the only module that uses llvmlite."""
 
+import contextlib
 import functools
 import hashlib
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import llvmlite.binding as llvm
 
-from headrace._src.base import runtime_metrics
+from headrace._src.base import forks, runtime_metrics
 from headrace._src.jit import cache
 from headrace._src.jit.assembly import ENTRY, Code
 from headrace._src.jit.target import Target
 
-_LOCK = threading.Lock()
+# A child must not start with LLVM halfway through a change. llvmlite has a lock of its own, which
+# it also takes whenever one of its objects is collected.
+_LOCK = forks.awaited(threading.Lock())
+with contextlib.suppress(AttributeError):  # It is private, so a later release may move it.
+    forks.awaited(llvm.ffi.lib._lock._lock)
 _LOADED: dict[str, int] = {}
-if hasattr(os, "register_at_fork"):  # A child must not start with LLVM halfway through a change.
-    os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-    )
 
 
 class Kernel(Protocol):

@@ -20,6 +20,7 @@ from headrace._src.jit.views import Axes, Buffer, View, merged, offsets
 _SHARED_COST = 24_000  # Below this, handing work to another thread costs more than it saves.
 _TASK_COST = 12_000
 _TASKS_PER_THREAD = 16
+_LONGEST_TASK = 200_000_000  # A call can be stopped only between tasks.
 
 
 class Step(NamedTuple):
@@ -92,7 +93,9 @@ class Steps:
         return self._tables[key]
 
     def wanted_tasks(self, cost: int) -> int:
-        if cost < _SHARED_COST or self.threads == 1:
+        if cost > _LONGEST_TASK * _TASKS_PER_THREAD * self.threads or self.threads == 1:
+            return max(cost // _LONGEST_TASK, 1)
+        if cost < _SHARED_COST:
             return 1
         per_thread = min(max(cost // (_TASK_COST * self.threads), 1), _TASKS_PER_THREAD)
         return per_thread * self.threads
@@ -100,7 +103,7 @@ class Steps:
     def add(
         self, kernel: Kernel, arguments: dict[str, Any], tasks: int, cost: int, work: int = 0
     ) -> None:
-        is_shared = tasks > 1 and self.wanted_tasks(cost) > 1
+        is_shared = tasks > 1 and self.threads > 1 and self.wanted_tasks(cost) > 1
         self.steps.append(Step(kernel, arguments, tasks, is_shared, self.name, work))
 
     @contextlib.contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 from headrace._src.base import runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
+from headrace._src.core import cancellation
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.core.spec import Spec
@@ -163,6 +164,9 @@ class Model:
         context = self._context
         if self._timeout is not None:
             context = Context(context.resources, time.monotonic() + self._timeout)
+            cancellation.check()
+        elif cancellation.entered.managers:
+            context = Context(context.resources, cancellation.endless_deadline())
         if watched:
             context = watched(context.resources, context.deadline)
         results = []

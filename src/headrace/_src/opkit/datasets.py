@@ -1,9 +1,9 @@
 """Datasets, which variants hold, and the iterators that walk them."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import failed_precondition, invalid
 from headrace._src.core.context import Context
@@ -36,7 +36,7 @@ class Dataset(NamedTuple):
 class DatasetIterator:
     def __init__(self, dtypes: tuple[DType, ...]) -> None:
         self.dtypes = dtypes
-        self._lock = threading.RLock()
+        self._lock = forks.reentrant_lock()
         self._walk: tuple[Walk, Iterator[Element]] | None = None
 
     def start(self, dataset: Dataset, context: Context) -> None:

@@ -2,11 +2,11 @@
 
 import functools
 import os
-import threading
 from typing import NamedTuple
 
 import numpy as np
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core.context import Context
@@ -129,7 +129,7 @@ def fresh() -> Philox:
 class _Progress:
     def __init__(self) -> None:
         self.blocks = 0
-        self.lock = threading.Lock()
+        self.lock = forks.lock()
 
 
 def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Philox:

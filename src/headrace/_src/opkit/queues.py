@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import cancelled, out_of_range
 from headrace._src.core.context import Context
@@ -35,7 +36,7 @@ class Queue:
         self.dtypes, self.shapes = dtypes, shapes
         self.capacity = capacity if capacity >= 0 else 2**31 - 1
         self._elements: Any = collections.deque()
-        self._changed = threading.Condition()
+        self._changed = threading.Condition(forks.reentrant_lock())
         self._writers: collections.deque[object] = collections.deque()
         self._readers: collections.deque[object] = collections.deque()
         self._is_closing = self._is_cancelled = False

@@ -1,13 +1,12 @@
 """The storage behind lookup tables: a dictionary from each key to a row of one array."""
 
 import itertools
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from headrace._src.base import limits
+from headrace._src.base import forks, limits
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
 from headrace._src.base.errors import AbortedError, failed_precondition, invalid, unimplemented
 from headrace._src.core.spec import describe
@@ -48,7 +47,7 @@ class Table:
         self, key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...] = ()
     ) -> None:
         self.key_dtype, self.value_dtype, self.value_shape = key_dtype, value_dtype, value_shape
-        self.lock = threading.Lock()
+        self.lock = forks.lock()
         self._clear()
 
     def __len__(self) -> int:

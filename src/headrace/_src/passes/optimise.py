@@ -50,8 +50,6 @@ class Backend(Protocol):
 
     def lowers(self, node: Node, /) -> bool: ...
 
-    def multiply_adds(self, node: Node, /) -> int: ...
-
 
 def specialised(
     function: Function, specs: Sequence[Spec], backend: Backend, bets: bool = False
@@ -62,6 +60,6 @@ def specialised(
     enclosed loop cannot become a scan.
     """
     finished = functools.partial(rewrite, rules=_SECOND, expands=backend.may_expand)
-    compiler = scans.Compiler(backend.may_compile, backend.lowers, backend.multiply_adds, finished)
+    compiler = scans.Compiler(backend.may_compile, backend.lowers, finished)
     rules = joined(_FIRST, columns.RULES if bets else {}, {"PartitionedCall": [compiler.rule]})
     return finished(rewrite(function, rules, specs, backend.may_expand))

@@ -26,10 +26,7 @@ from headrace._src.passes.rewriter import Rewriter
 from headrace._src.passes.rounds import Round, over_rounds, taken
 from headrace._src.passes.surgery import dtypes_of
 
-# Native code cannot be interrupted or timed out, so a loop past these runs a round at a time.
-_MOST_ROUNDS = 1 << 20
-MOST_WORK = 5 * 10**10  # Multiply-adds, or elements written.
-_STEP_WORK = 1000
+_MOST_ROUNDS = 1 << 20  # A plan has tables with an entry for each round.
 
 
 @op("input: Tin -> output: Tout", Tin=ANY.listed(), Tout=ANY.listed())
@@ -42,6 +39,7 @@ def _Scan(
     """
     state, rows = inputs[:carried], []
     for index in range(count):
+        context.remaining()
         slices = [each[index, ...] for each in inputs[carried : carried + sliced]]
         results = body(context, [*state, *slices, *inputs[carried + sliced :]])
         state = results[:carried]
@@ -118,7 +116,6 @@ class Compiler:
 
     may_compile: Callable[[Node], bool]
     lowers: Callable[[Node], bool]
-    work: Callable[[Node], int]
     finished: Callable[[Function], Function]  # Puts a body through the remaining stages.
 
     def rule(self, rewriter: Rewriter, node: Node) -> Any:
@@ -336,8 +333,6 @@ class _Loop(_Walk):
         body = Function(self.body.name, [*starts, *sliced, *fixed], inner.nodes, results).pruned()
         body = self.compiler.finished(body)
         _require(all(is_weight(n.outputs[0]) or self.compiler.lowers(n) for n in body.nodes))
-        work = sum(self.compiler.work(node) + _STEP_WORK for node in body.nodes if node.inputs)
-        _require(work * self.count <= MOST_WORK)
         inputs = [*starts.values(), *sliced.values(), *fixed.values()]
         _require(results and all(value.size for value in (*inputs, *body.results)))
         attrs = {"body": body, "count": self.count, "carried": len(starts), "sliced": len(sliced)}

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from headrace._src.base import forks
 from headrace._src.base.errors import OpError, UnimplementedError, invalid, locate, not_found
 from headrace._src.core import device_registry, eager, executors, placement
 from headrace._src.core.context import OWNER_ATTR, Resources
@@ -18,6 +19,7 @@ from headrace._src.core.devices import Device
 from headrace._src.core.executors import Executor
 from headrace._src.core.op import Op
 from headrace._src.core.tensor import Tensor, local_task
+from headrace._src.engine.eager import executables
 from headrace._src.formats import messages
 from headrace._src.graph import exporter
 from headrace._src.graph.importer import find_op
@@ -55,11 +57,12 @@ class EagerContext:
         self.is_soft = bool(config and config.allow_soft_placement)
         self.cache: dict[Any, Any] = {}  # For callers: it is emptied when a function goes.
         self.called: dict[Function, None] | None = None  # While run metadata is collected.
+        self.engines: dict[str, Any] = {}  # For a function's name, what is to run it.
         self._executor, self._policy = Executor(is_asynchronous), policy
         self._cpu_count = max(config.device_count.get("CPU", 1), 1) if config else 1
         self._resources = _OwnResources()
         self._registrations = collections.Counter[str]()
-        self._lock = threading.RLock()
+        self._lock = forks.reentrant_lock()
         if self._cpu_count > device_registry.state.cpu_count:
             device_registry.configure(cpu_count=self._cpu_count)
 
@@ -115,6 +118,7 @@ class EagerContext:
             if not self._registrations[name]:
                 del self._registrations[name]
                 self.library.remove(name)
+                self.engines.pop(name, None)
                 self.cache.clear()
 
     def check_known(self, name: str) -> None:
@@ -139,8 +143,11 @@ class EagerContext:
         whole.attrs = whole.map_functions(structured)
         if self.device(device, not self.is_soft) is HOST_DEVICE:
             for node in (whole, *(x for each in whole.functions() for x in each.walk())):
-                if node.op.takes_context and not {"shared_name", "seed"}.isdisjoint(node.attrs):
+                is_named = not {"shared_name", "seed"}.isdisjoint(node.attrs)
+                if node.op.takes_context and (is_named or hasattr(node.op, "kernel_defs")):
                     node.attrs = node.attrs | {OWNER_ATTR: self._resources}
+        if name in self.engines and whole.attrs["f"] not in executables:
+            self.engines[name](whole.attrs["f"])
         return op, eager.Attrs(op, whole.attrs)
 
     @contextlib.contextmanager

@@ -1,14 +1,13 @@
 """A graph that users add named nodes to. As the end of the chain of handlers, it gets their ops."""
 
 import contextlib
-import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import InvalidArgumentError
 from headrace._src.core.handlers import current, current_trace
@@ -33,6 +32,7 @@ class Graph(Collections, Contexts, Trace):
     """Operations and the tensors between them. It computes nothing until a session runs it."""
 
     is_graph = True
+    _needs_shape_rules = True  # Whether it refuses an op that was defined, in C, without one.
 
     def __init__(self) -> None:
         Trace.__init__(self, "graph")
@@ -54,7 +54,7 @@ class Graph(Collections, Contexts, Trace):
         self._unfetchable: set[Operation] = set()
         self._library = GraphLibrary()
         self._edits = 0  # Counts the changes to nodes that were there already.
-        self._lock = threading.RLock()
+        self._lock = forks.reentrant_lock()
 
     def __dir__(self) -> list[str]:
         """Without the members that it has as a trace, which are not for users."""

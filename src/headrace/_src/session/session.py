@@ -3,15 +3,14 @@
 import contextlib
 import dataclasses
 import itertools
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from headrace._src.base import runtime_metrics
+from headrace._src.base import forks, runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, unimplemented
-from headrace._src.core import device_registry
+from headrace._src.core import cancellation, device_registry
 from headrace._src.core.cancellation import CancellationManager
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.device_names import name_of, parts_of
@@ -64,7 +63,7 @@ class Session:
         self._partial_runs: dict[str, _PartialRun] = {}
         self._serial_numbers = itertools.count()
         self._closing = CancellationManager()
-        self._lock = threading.RLock()
+        self._lock = forks.reentrant_lock()
         self._blocks: list[contextlib.ExitStack] = []
 
     @property
@@ -219,10 +218,11 @@ class Session:
         if not fetches and not targets:
             return []
         start, timeout_ms = time.perf_counter(), timeout_ms or self._timeout_ms
+        never = cancellation.endless_deadline()
         with handled_by(None), self._closing:
             program, keeps_feeds = self._program((tuple(feeds), fetches, targets, done, True))
             arrays = [x.copy() for x in feeds.values()] if keeps_feeds else list(feeds.values())
-            deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms > 0 else None
+            deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms > 0 else never
             results = program(Context(self._resources, deadline), arrays)
         runtime_metrics.session_called(time.perf_counter() - start)
         return results

@@ -1,7 +1,6 @@
 """Ops that users define. Nothing that their code returns is taken on trust."""
 
 import inspect
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from headrace._src.api.extension.definitions import DefinedSignature, op_def_of
 from headrace._src.api.extension.gradients import rules_for
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import already_exists, invalid
 from headrace._src.base.registration import Registration
@@ -28,7 +27,7 @@ from headrace._src.core.tensor_shape import TensorShape
 _RESERVED = ("name", "state", "context")
 # In NumPy 1, `x * 2` is float32 for a float32 vector but float64 for a scalar.
 _WIDENS_SCALARS = np.__version__.startswith("1.")
-_lock = threading.Lock()
+_lock = forks.lock()
 
 
 class UserOp(Op):
@@ -51,7 +50,7 @@ class UserOp(Op):
         self._create = state and self._with_named_attrs(state, 0)
         # What the rule has said for partly known shapes. Graphs were built on it.
         self._promises: dict[Any, list[Shape]] = {}
-        self._state_lock = threading.RLock()
+        self._state_lock = forks.reentrant_lock()
 
     def _with_named_attrs(self, function: Callable[..., Any], count: int) -> Callable[..., Any]:
         """The function, given the attributes that it names after its `count` inputs."""

@@ -2,12 +2,11 @@
 
 import collections
 import logging
-import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.base.errors import data_loss, invalid
 from headrace._src.core.handlers import handled_by
 from headrace._src.core.tensor import Tensor
@@ -180,7 +179,7 @@ class _Waiting:
     """The objects that are short of parts. A restore lasts as long as any of its objects waits."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = forks.reentrant_lock()
         self.is_busy = False
         self._owners: dict[int, tuple[weakref.ref[Any], dict[Restoration, _Gap]]] = {}
         self._with_containers: set[int] = set()

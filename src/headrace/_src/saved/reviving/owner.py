@@ -1,9 +1,8 @@
 """What all the functions of one loaded model share: its resources, and its rights to files."""
 
-import threading
 from typing import Any
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.core import registry
 from headrace._src.core.context import OWNER_ATTR, Context, Resources, box
 from headrace._src.core.registry import raw
@@ -27,7 +26,7 @@ class Owner:
         self.stored = stored
         self.graph = stored.graph
         self.resources = Resources(stored.policy(may_use_files))
-        self.lock = threading.RLock()  # Held while a function is converted.
+        self.lock = forks.reentrant_lock()  # Held while a function is converted.
         self.variables: dict[int, Variable] = {}  # By the identity of the handle.
         self._handles: dict[int, Tensor] = {}
         self._prepared: dict[Function, Function] = {}
