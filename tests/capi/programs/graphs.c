@@ -337,7 +337,6 @@ ON_GRAPH(nodes_can_be_changed) {
   TF_RemoveAllControlInputs(g, product.oper);
   TF_SetRequestedDevice(g, product.oper, "/device:CPU:0");
   TF_SetFullType(g, product.oper, full);
-  TF_SetRequireShapeInferenceFns(g, false);
   TF_Buffer* written = TF_NewBuffer();
   TF_OperationToNodeDef(product.oper, written, s);
   CHECK(!memcmp((const char*)written->data + written->length - 4, "\x3a\x02\x08\x03", 4));

@@ -304,6 +304,13 @@ static void c8_api_defs_and_libraries(void) {
   TF_Buffer added = TF_GetOpList(library);
   show_message("OpList", TF_NewBufferFromString(added.data, added.length));
   TF_DeleteLibraryHandle(library);
+  g = TF_NewGraph();
+  TF_Output x = feed("x", TF_FLOAT);
+  CHECK(!TF_FinishOperation(start("FromALibrary", "y", x, NONE), s));
+  EXPECT(TF_INVALID_ARGUMENT);
+  TF_SetRequireShapeInferenceFns(g, false);
+  add("FromALibrary", "y", x, NONE);
+  TF_DeleteGraph(g);
   TF_RegisterLogListener(hear);
 }
 
