@@ -1,6 +1,7 @@
 """Builds graphs with real TensorFlow, and runs them on both."""
 
 import contextlib
+import re
 
 import numpy as np
 import tensorflow as tf
@@ -43,6 +44,8 @@ def compare_steps(graph, steps, mode, feeds=None, tolerance=None):
                 want = [each for each in session.run(step, feeds) if each is not None]
             except tf.errors.OpError as error:
                 want = type(error).__name__
+                if mode == "xla" and re.search("fully.defined", error.message):
+                    continue  # There an element that is unset has the shape of the others.
             try:
                 got = run_step(source, resources, step, mode, feeds)
             except OpError as error:

@@ -239,11 +239,11 @@ def test_an_op_with_no_lowering_is_named_with_its_node(op, function, value):
 def test_numbers_are_the_kernels_own(only_xla):
     def awkward(x, whole):
         rounded = tf.cast(tf.cast(x, tf.bfloat16), tf.float32)
-        quotients = [tf.floor(x / 49), whole // -7, whole % -7, whole**65, tf.cast(x, tf.int32)]
+        quotients = [tf.floor(x / 41), whole // -7, whole % -7, whole**65, tf.cast(x, tf.int32)]
         rounded += (x + 2**24) - 2**24
         return rounded, *quotients, tf.reduce_max(x), tf.argmax(x), tf.maximum(x, 0), tf.argsort(x)
 
-    x, whole = np.float32([49, np.nan, 1 + 2**-10, 3e9, -0.0]), np.int64([2**62 + 1, -3, 0])
+    x, whole = np.float32([41, np.nan, 1 + 2**-10, 3e9, -0.0]), np.int64([2**62 + 1, -3, 0])
     for ours, theirs in zip(
         traced(awkward)(x, whole), awkward(tf.constant(x), tf.constant(whole)), strict=True
     ):

@@ -23,6 +23,7 @@ from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
 from headrace._src.engine import jax_runtime
 from headrace._src.engine.jax_runtime import Backend, Buffer
+from headrace._src.engine.user_passes import after_passes
 from headrace._src.graph.ir import Builder, Function
 from headrace._src.mlir.text import ELEMENTS
 
@@ -113,7 +114,9 @@ class XlaDevice(Device):
                 copy = Function(
                     function.name, function.parameters, function.nodes, function.results
                 )
-                program = self._calls[function] = self._program(copy, eager.resources.fork())
+                program = self._calls[function] = self._program(
+                    after_passes(copy), eager.resources.fork()
+                )
             return program
         if (known := self._ops.get(id(attrs))) is not None:
             return known[1]

@@ -57,7 +57,7 @@ _UNSET = Refusal("it reads a value that no branch can give")
 
 def form_of(term: Term) -> Form:
     if term.refusal:
-        return None if term.refusal.reason == _UNSET.reason else Refused(term.refusal)
+        return None if term.refusal is _UNSET else Refused(term.refusal)
     if (array := term.constant) is not None:
         key = id(array.item()) if term.dtype is dtypes.resource else identity_of(array)
         return Dense(term.dtype, term.static, key, array)
@@ -87,6 +87,10 @@ def term_of(form: Form, parts: Iterator[Term], dtype: DType) -> Term:
 def unset(dtype: DType) -> Term:
     """What a branch leaves for a value that only another computes."""
     return refused(Spec(dtype, None), _UNSET)
+
+
+def is_unset(term: Term) -> bool:
+    return term.refusal is _UNSET and term.dtype in ELEMENTS
 
 
 def layout(form: Form, lead: tuple[int, ...] = ()) -> list[Spec]:

@@ -171,7 +171,7 @@ class Lowering(Emitter):
         except OpError as error:
             raise node.op.explain(error, inputs, node.attrs, name) from None
         except Refusal as refusal:
-            located = refusal.at(node, name)
+            located = refusal.at(node.op.name, name)
         if has_effect(node):
             raise located
         return [refused(spec, located) for spec in node.op.infer(inputs, node.attrs)]

@@ -13,7 +13,7 @@ from headrace._src.core.handlers import handled_by
 from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function
-from headrace._src.mlir import hlo, text
+from headrace._src.mlir import forms, hlo, text
 from headrace._src.mlir.emitter import require_types
 from headrace._src.mlir.lowering import FAILED, Lowering
 from headrace._src.mlir.rules import draws
@@ -81,6 +81,8 @@ def _argument(lowering: Lowering, position: int, spec: Spec, value_at: Any) -> T
 def _finished(
     lowering: Lowering, function: Function, results: list[Term], is_portable: bool, notes: str
 ) -> Module:
+    # As FakeParam's kernel does, what is never set counts as a zero.
+    results = [hlo.constant(0, x.dtype) if forms.is_unset(x) else x for x in results]
     kept = VariableState | draws.Stream
     state = {key: x for key, x in lowering.state.items() if isinstance(key, kept) or key == FAILED}
     for term, value in zip(results, function.results, strict=True):
@@ -88,7 +90,8 @@ def _finished(
             if term.usable().constant is None or is_portable:
                 require_types([term])
         except Refusal as refusal:
-            raise (refusal.at(value.node, value.node.name) if value.node else refusal) from None
+            node = value.node
+            raise (refusal.at(node.op.name, node.name) if node else refusal) from None
     failed = state.pop(FAILED, None) if is_portable else None
     wanted = [*results, *map(Term.usable, state.values())]
     if failed is not None:

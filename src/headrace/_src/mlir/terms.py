@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import OpError, locate, unimplemented
 from headrace._src.core.spec import Spec
-from headrace._src.graph.ir import Node, Value
+from headrace._src.graph.ir import Value
 
 # The inputs of the module that a value depends on, and marks.
 Origins: TypeAlias = frozenset[Hashable]
@@ -34,9 +34,9 @@ class Refusal(Exception):
         self.reason, self.origins = reason, origins
         self._node: tuple[str, str] | None = node
 
-    def at(self, node: Node, name: str) -> "Refusal":
+    def at(self, op: str, node: str) -> "Refusal":
         """The same, naming the node unless it names one already."""
-        return Refusal(self.reason, self.origins, self._node or (node.op.name, name))
+        return Refusal(self.reason, self.origins, self._node or (op, node))
 
     def needing(self, origins: Origins, remark: str = "") -> "Refusal":
         return Refusal(self.reason + remark, origins, self._node)

@@ -111,7 +111,8 @@ def _branch(
 def _chosen(selector: Term, form: forms.Form, parts: Any, like: Spec) -> Term:
     if isinstance(form, forms.Refused) and form.refusal.origins == FROM_LOOP:
         # The shapes differ, which would not matter if the choice were known.
-        return refused(Spec(like.dtype, None), form.refusal.needing(selector.origins))
+        refusal = form.refusal.at("If" if selector.dtype.is_bool else "Case", active().node_name)
+        return refused(Spec(like.dtype, None), refusal.needing(selector.origins))
     return forms.term_of(form, parts, like.dtype)
 
 

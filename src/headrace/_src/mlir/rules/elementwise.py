@@ -81,9 +81,9 @@ def _arithmetic(name: str, kin: tuple[str, ...]) -> Callable[..., Term]:
     return lower
 
 
-def _rounded(product: Term) -> Term:
-    """The same value, but no compiler can make one instruction of it and the next sum."""
-    return each("select", compare("EQ", product, product), product, np.nan)
+def _rounded(x: Term) -> Term:
+    """The same value, but no compiler can merge the step that gave it with the next."""
+    return each("select", compare("EQ", x, x), x, np.nan)
 
 
 rule("AddV2")(_arithmetic("add", ("AddV2", "Sub")))
@@ -97,7 +97,8 @@ def divide(x: Term, y: Term) -> Term:
     """XLA would multiply by a constant's reciprocal, and then 49 / 49 is less than 1."""
     if y.constant is not None and not _is_power_of_two(y.constant):
         y = hlo.opaque(y)
-    return each("divide", x, y)
+    quotient = each("divide", x, y)
+    return _rounded(quotient) if active().rounds_each_step else quotient
 
 
 def _is_power_of_two(array: Any) -> bool:

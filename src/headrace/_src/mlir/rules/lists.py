@@ -1,4 +1,4 @@
-"""TensorLists, and TF1's TensorArrays, as buffers with a row for each element."""
+"""TensorLists, as buffers with a row for each element."""
 
 import dataclasses
 from typing import Any
@@ -8,14 +8,13 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import invalid
-from headrace._src.core.context import box
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape, Spec
 from headrace._src.mlir import forms, hlo
 from headrace._src.mlir.forms import Dense, Form, Listed, Refused, length_of
 from headrace._src.mlir.lowering import active, rule
 from headrace._src.mlir.rules.indexing import put, take
-from headrace._src.mlir.terms import Refusal, Term
+from headrace._src.mlir.terms import Mark, Refusal, Term
 from headrace._src.opkit.sequences import check_dtype, check_element, full_shape
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.variants import check_length
@@ -58,6 +57,11 @@ def _declared(shape: Term) -> Shape:
     return None if sizes is None else tuple(None if n is None or n < 0 else n for n in sizes)
 
 
+def shape_term(shape: Shape) -> Term:
+    sizes = -1 if shape is None else [-1 if size is None else size for size in shape]
+    return hlo.constant(sizes, dtypes.int32)
+
+
 def _reserved(dtype: DType, declared: Shape, length: int) -> Term:
     check_length(length)
     return _made(Listed(dtype, declared, None, None, length, length), _integer(length), [])
@@ -83,6 +87,7 @@ def _rows(handle: Term, dtype: DType, declared: Shape) -> Term:
     handle = _readable(handle, dtype, declared)
     if not isinstance(handle.form.element, Dense):
         raise Refusal("its list holds lists")
+    check_element(declared, handle.form.element.shape)
     return _buffers(_holding(handle, None))[0]
 
 
@@ -138,22 +143,39 @@ def _length(handle: Term) -> Term:
 
 @_list_rule("TensorListElementShape")
 def _element_shape(handle: Term, *, shape_type: DType) -> Term:
-    return raw.Cast(_shape_term(_form(handle).declared), DstT=shape_type)
+    return raw.Cast(shape_term(_form(handle).declared), DstT=shape_type)
 
 
 @_list_rule("TensorListResize")
 def _resize(handle: Term, size: Term) -> Term:
-    old, new = int(_length(handle).known()), int(size.known())
-    check_length(new)
-    handle, kept = _holding(handle, None), min(old, new)
+    old = _length(handle)
+    is_varying = not size.usable().origins.isdisjoint([Mark.LOOP, Mark.DATA])
+    if is_varying and not isinstance(handle.form.element, Listed):
+        return _cut(_holding(handle, None), size)
+    check_length(new := int(size.known()))
+    handle = _holding(handle, None)
+    if old.constant is None:
+        handle = _cut(handle, raw.Minimum(old, size))
+    kept = min(handle.form.room if old.constant is None else int(old.constant), new)
     cut = (hlo.along(buffer, 0, range(kept)) for buffer in _buffers(handle))
     buffers = [hlo.pad_along(buffer, 0, 0, new - kept) for buffer in cut]
     return _made(handle.form, size, buffers, room=new, most=new)
 
 
+def _cut(handle: Term, size: Term) -> Term:
+    """A new length that the list has room for, as in the gradient of a loop that made it grow."""
+    active().fail_if(hlo.is_outside(size, handle.form.room + 1))
+    kept = raw.Minimum(length_of(handle), size)
+    buffers = [hlo.each("select", hlo.iota(x.static, 0) < kept, x, 0) for x in _buffers(handle)]
+    return _made(handle.form, size, buffers, most=handle.form.room)
+
+
 @_list_rule("TensorListGetItem")
 def _get_item(handle: Term, index: Term, shape: Term, *, element_dtype: DType) -> Term:
-    handle = _readable(handle, element_dtype, _declared(shape))
+    handle = _readable(handle, element_dtype, declared := _declared(shape))
+    element = handle.form.element
+    if isinstance(element, Dense) and not Spec(element_dtype, declared).admits(element.shape):
+        raise Refusal("the elements of its list differ in shape")  # An unset one has the other.
     return _item(handle, _checked(handle, hlo.reshape(index, ())))
 
 
@@ -202,7 +224,6 @@ def _stack(handle: Term, shape: Term, *, element_dtype: DType, num_elements: int
         active().fail_if(raw.NotEqual(length, num_elements))
     count = num_elements if num_elements >= 0 else int(length.known())
     rows = _rows(handle, element_dtype, _declared(shape))
-    check_element(_declared(shape), rows.static[1:])
     return hlo.pad_along(rows, 0, 0, count - rows.static[0])
 
 
@@ -292,75 +313,3 @@ def _add_lists(inputs: list[Term]) -> Term | None:
         first, second = (_rows(x, total.form.dtype, None) for x in (total, other))
         total = _made(total.form, length, [first + second])
     return total
-
-
-class _Array:
-    """What the handle of a TF1 TensorArray holds: the key of a list in the state."""
-
-    def __init__(self, grows: bool) -> None:
-        self.grows = grows
-
-
-def _array(handle: Term) -> tuple[_Array, Term]:
-    if handle.usable().constant is None or (key := handle.known().item()) not in active().state:
-        raise Refusal("its TensorArray was not made inside the function")
-    return key, active().state[key]
-
-
-@_list_rule("TensorArrayV3")
-def _new_array(size: Term, *, dtype: DType, element_shape: Shape, dynamic_size: bool) -> list[Term]:
-    active().state[key := _Array(dynamic_size)] = _reserved(dtype, element_shape, int(size.known()))
-    return [Term(Spec(dtypes.resource, (), box(key))), hlo.constant(0, dtypes.float32)]
-
-
-def _shape_term(shape: Shape) -> Term:
-    sizes = -1 if shape is None else [-1 if size is None else size for size in shape]
-    return hlo.constant(sizes, dtypes.int32)
-
-
-@_list_rule("TensorArrayWriteV3")
-def _write(handle: Term, index: Term, value: Term, flow: Term) -> Term:
-    key, held = _array(handle)
-    active().state[key] = _set_item(held, index, value, resize_if_index_out_of_bounds=key.grows)
-    return flow
-
-
-@_list_rule("TensorArrayScatterV3")
-def _write_many(handle: Term, indices: Term, value: Term, flow: Term) -> Term:
-    key, held = _array(handle)
-    if not key.grows:
-        _checked(held, indices)
-    active().state[key] = _scattered(held, value, indices)
-    return flow
-
-
-@_list_rule("TensorArrayReadV3")
-def _read(handle: Term, index: Term, flow: Term, *, dtype: DType) -> Term:
-    return _get_item(_array(handle)[1], index, _shape_term(None), element_dtype=dtype)
-
-
-@_list_rule("TensorArrayGatherV3")
-def _read_many(
-    handle: Term, indices: Term, flow: Term, *, dtype: DType, element_shape: Any
-) -> Term:
-    return _gather(_array(handle)[1], indices, _shape_term(element_shape), element_dtype=dtype)
-
-
-@_list_rule("TensorArrayConcatV3")
-def _join_all(handle: Term, flow: Term, *, dtype: DType) -> list[Term]:
-    if (held := _array(handle)[1]).form.element is None:
-        raise Refusal("its TensorArray has no element")
-    return _concatenated(held, dtype, None)
-
-
-@_list_rule("TensorArraySplitV3")
-def _write_parts(handle: Term, value: Term, lengths: Term, flow: Term) -> Term:
-    parts = _split(value, _shape_term(None), lengths)
-    (count,), held = lengths.static, _array(handle)[1]
-    active().fail_if(length_of(held) > count)
-    rows = _rows(parts, value.dtype, None)
-    return _write_many(handle, hlo.constant(np.arange(count), dtypes.int32), rows, flow)
-
-
-_list_rule("TensorArraySizeV3")(lambda handle, flow: _length(_array(handle)[1]))
-_list_rule("TensorArrayCloseV3")(lambda handle: [])

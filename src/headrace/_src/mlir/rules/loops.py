@@ -81,7 +81,7 @@ class _Loop:
 
     def __init__(self, values: list[Term], test: Term, cond: Function, body: Function) -> None:
         self._cond, self._body, self._count = cond, body, len(values)
-        self._state = active().state
+        self._state = dict(active().state)
         self._first: dict[Hashable, Term] = {**dict(enumerate(values)), _TEST: test}
         self.forms: dict[Hashable, Form] = {}
         self._growth: dict[Hashable, int] = {}  # How many elements a round may add to a list.
@@ -129,6 +129,8 @@ class _Loop:
         start, end = forms.form_of(self._first[key]), forms.form_of(after)
         given = self.forms.get(key, start)
         form = forms.joined(given, end)
+        if isinstance(form, Refused):
+            return Refused(form.refusal.at("While", active().node_name))
         if not (isinstance(form, Listed) and isinstance(given, Listed) and isinstance(end, Listed)):
             return form
         growth = self._growth[key] = max(self._growth.get(key, 0), end.most - given.most)
@@ -137,7 +139,9 @@ class _Loop:
         if key not in self.forms:  # The first round's counter is a constant, so it counts nothing.
             return dataclasses.replace(form, most=given.most)
         if (rounds := self._rounds.most) is None:
-            return Refused(Refusal(_UNBOUNDED, self._rounds.origins))
+            return Refused(
+                Refusal(_UNBOUNDED, self._rounds.origins).at("While", active().node_name)
+            )
         most = (start.most if isinstance(start, Listed) else 0) + growth * rounds
         return dataclasses.replace(form, most=most - growth, room=max(form.room, most))
 
@@ -149,7 +153,12 @@ class _Loop:
             if all(isinstance(each.form, Listed) for each in (given, first, after)):
                 given, first, after = map(forms.length_of, (given, first, after))
             base, step = _offset(after)
-            if base is given and given.name and given.dtype in (dtypes.int32, dtypes.int64):
+            if (
+                base is given
+                and given.name
+                and given.shape == ()
+                and given.dtype in (dtypes.int32, dtypes.int64)
+            ):
                 found[given] = first, step
         return found
 
@@ -235,7 +244,7 @@ class _Loop:
 def _offset(term: Term) -> tuple[Term, int]:
     """An integer scalar as another one and a constant that was added to it."""
     name, inputs = term.step
-    if name in ("AddV2", "Sub") and term.dtype.is_integer:
+    if name in ("AddV2", "Sub") and term.dtype.is_integer and term.shape == ():
         for moving, fixed in (inputs, inputs[::-1])[: 1 if name == "Sub" else 2]:
             if fixed.constant is not None:
                 base, offset = _offset(moving)
