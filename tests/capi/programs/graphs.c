@@ -90,6 +90,9 @@ ON_GRAPH(g7_g12_g13_what_cannot_be_finished) {
   description = start("Neg", "y", x, NONE);
   TF_SetAttrType(description, "T", TF_FLOAT);
   REFUSED(description);
+  description = start("Placeholder", "y", NONE, NONE);
+  TF_SetAttrType(description, "dtype", (TF_DataType)0);
+  REFUSED(description);
   description = start("NoOp", "twice", NONE, NONE);
   TF_SetAttrInt(description, "_a", 1);
   TF_SetAttrInt(description, "_a", 2);

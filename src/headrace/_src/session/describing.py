@@ -72,7 +72,9 @@ def argument_length(op_def: Any, side: str, name: str, attrs: Any) -> int:
 
 def as_refusal(error: OpError) -> OpError:
     """In a node that a program describes, a dtype that the op does not take is a mistake."""
-    is_mistake = isinstance(error, UnimplementedError) and " may be " in error.message
+    is_mistake = isinstance(error, UnimplementedError) and (
+        " may be " in error.message or "no dtype with" in error.message
+    )
     return invalid(error.message) if is_mistake else error
 
 

@@ -62,8 +62,6 @@ def _checked(graph: Graph, node_def: Any, groups: Sequence[Any]) -> Operation:
     if not (find_op(kind) or kind in graph._library.definitions):
         refuse_missing({kind: name} if kind in _lacking() else {}, can_cut=False)
         raise invalid("there is no op or function of that type")
-    if not getattr(find_op(kind), "shape_function", True):  # Only an op from C can lack one.
-        raise invalid("an op needs a shape function to be in a graph")
     if graph._needs_shape_rules and not getattr(find_op(kind), "shape_function", True):
         raise invalid("the op has no shape function, so it can only run eagerly")
     inputs = [x for each in groups for x in (each if isinstance(each, list) else [each])]
