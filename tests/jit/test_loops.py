@@ -9,6 +9,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from headrace._src.base.errors import InvalidArgumentError
 from headrace._src.core.context import Context, Resources
 from headrace._src.engine.program import Program
+from headrace._src.jit import loop_steps, split_loop_steps, threads
 from headrace._src.jit.steps import Nest
 from headrace._src.passes import scans
 from tests import graphs
@@ -44,6 +45,12 @@ def both(build, version):
 
 def loops_of(plans):
     return [step.kernel for plan in plans for step in plan.steps if isinstance(step.kernel, Nest)]
+
+
+def is_split(plans):
+    """Whether threads share a batch. With one thread there is nothing to share."""
+    inner = (step for nest in loops_of(plans) for step in nest.steps)
+    return threads.pool().size == 1 or any(isinstance(step.kernel, Nest) for step in inner)
 
 
 def state_like(x, width=7):
@@ -117,6 +124,40 @@ def test_loop_is_one_native_call(build, version):
         assert len(plans) == 1 and loops_of(plans)
 
 
+@pytest.mark.parametrize("build", NATIVE)
+def test_threads_take_rows_of_the_batch(build, monkeypatch):
+    monkeypatch.setattr(split_loop_steps, "LEAST_WORK", 0)
+    ours, theirs = both(build, 2)
+    for x in normal(0, 6, 7, 5), normal(1, 4, 5, 5):  # In the second, every axis may be the batch.
+        with harness.native_runs() as plans:
+            harness.assert_close(ours(x), theirs(x), 1e-4)
+        assert is_split(plans) or build not in (joined_cell, backwards, indexed_by_the_counter)
+
+
+def test_rows_that_meet_stay_together(monkeypatch):
+    def build(x):
+        centred = tf.scan(lambda s, t: tf.tanh(s - tf.reduce_mean(s, 0) + t), x, x[0])
+        return centred, tf.scan(lambda s, t: tf.tanh(s @ s + t), x, x[0])
+
+    monkeypatch.setattr(split_loop_steps, "LEAST_WORK", 0)
+    ours, theirs = both(build, 2)
+    x = normal(0, 4, 5, 5)
+    harness.assert_close(ours(x), theirs(x), 1e-4)
+
+
+def test_large_weights_are_read_back_and_forth(monkeypatch):
+    def build(x):
+        around, into = normal(2, 410, 410, scale=0.05), normal(3, 5, 410)
+        return tf.scan(lambda h, t: tf.tanh(h @ around + t @ into), x, state_like(x, 410))
+
+    monkeypatch.setattr(loop_steps, "LARGE_BYTES", 0)
+    ours, theirs = both(build, 2)
+    x = normal(0, 5, 1, 5)
+    with harness.native_runs() as plans:
+        harness.assert_close(ours(x), theirs(x), 1e-4)
+    assert any(getattr(kernel, "is_ordered", False) for kernel in harness.kernels(plans))
+
+
 def until_large(x):
     return tf.while_loop(lambda s: tf.reduce_sum(s) < 500, lambda s: [s * 2 + 1], [x * x])
 
@@ -185,7 +226,8 @@ LAYERS = {
 
 @pytest.mark.filterwarnings("ignore:Layer .* with a mask")
 @pytest.mark.parametrize("name", LAYERS)
-def test_keras_layers(name):
+def test_keras_layers(name, monkeypatch):
+    monkeypatch.setattr(split_loop_steps, "LEAST_WORK", 0)
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.Input((None, 5)), *LAYERS[name]()])
     concrete = tf.function(model).get_concrete_function(tf.TensorSpec([None, None, 5]))

@@ -1,15 +1,21 @@
 """Steps for a _Scan: its body's steps in a nest, with views that move from round to round."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from headrace._src.base import dtypes
+from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.jit.fusion import consumers_of, grouped
 from headrace._src.jit.grid_steps import add_copy, dense_copy
-from headrace._src.jit.steps import Steps
+from headrace._src.jit.kernels.product import ProductKernel
+from headrace._src.jit.steps import Nest, Steps
 from headrace._src.jit.support import VIEWS
 from headrace._src.jit.views import View
+
+LARGE_BYTES = 640 * 1024  # Of weights for each thread. Fewer stay in its cache anyway.
 
 # Lowers a function on these inputs, and gives its results. Those named in the mapping should be
 # written straight to their views.
@@ -17,10 +23,14 @@ Lower = Callable[[Function, Sequence[View], Mapping[Value, View]], list[View]]
 
 
 def add_scan(
-    steps: Steps, node: Node, inputs: Sequence[View], stacks: Sequence[View], lower: Lower
+    steps: Steps,
+    attrs: Mapping[str, Any],
+    inputs: Sequence[View],
+    stacks: Sequence[View],
+    lower: Lower,
 ) -> list[View]:
     """Fills `stacks`, and gives the carried values after the last round."""
-    body, count, carried, sliced = (node.attrs[k] for k in ("body", "count", "carried", "sliced"))
+    body, count, carried, sliced = (attrs[k] for k in ("body", "count", "carried", "sliced"))
     states = [dense_copy(steps, view) for view in inputs[:carried]]
     with steps.loop(count) as nest:
 
@@ -44,7 +54,22 @@ def add_scan(
         copies = [(dense_copy(steps, a) if a.buffer in changing else a, b) for a, b in copies]
         for result, home in copies:
             add_copy(steps, result, home)
+    _go_back_and_forth(nest, count, steps.threads)
     return states
+
+
+def _go_back_and_forth(nest: Nest, count: int, threads: int) -> None:
+    """Of weights that outgrow the cache, a round starts on those that the one before ended on."""
+    for number, step in enumerate(nest.steps):
+        if not isinstance(step.kernel, ProductKernel) or step.arguments["tiles parts"] > 1:
+            continue
+        if 4 * step.arguments["right"].buffer.size > LARGE_BYTES * threads:
+            tasks = np.arange(step.tasks, dtype=np.int32)
+            shares = np.split(tasks, step.tasks * np.arange(1, threads) // threads)
+            orders = np.concatenate([tasks, *(share[::-1] for share in shares)])
+            table = View.fresh(dtypes.int32, orders.shape, weight=Weight.fixed(orders))
+            step.arguments["task order"] = table.moving(nest, np.arange(count) % 2 * step.tasks)
+            nest.steps[number] = step._replace(kernel=step.kernel._replace(is_ordered=True))
 
 
 def _updated_in_place(body: Function, carried: int) -> list[int]:

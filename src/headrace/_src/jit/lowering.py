@@ -15,10 +15,10 @@ from headrace._src.jit.band_steps import add_bands, with_chains
 from headrace._src.jit.bands import find_chains
 from headrace._src.jit.fusion import Group, grouped
 from headrace._src.jit.grid_steps import add_copy, add_rows, dense_copy
-from headrace._src.jit.loop_steps import add_scan
 from headrace._src.jit.memory import aligned_copy
 from headrace._src.jit.slab_steps import add_slabs, with_slabs
 from headrace._src.jit.slabs import find_region
+from headrace._src.jit.split_loop_steps import add_loop
 from headrace._src.jit.steps import Step, Steps, fused
 from headrace._src.jit.support import slice_ranges
 from headrace._src.jit.views import View, merged
@@ -132,9 +132,8 @@ class _Lowering:
     def _add(self, node: Node) -> None:
         value, self.steps.name = node.outputs[0], node.name
         if node.op.name == "_Scan":
-            inputs = list(map(self.view_of, node.inputs))
             stacks = list(map(self.define, node.outputs[node.attrs["carried"] :]))
-            states = add_scan(self.steps, node, inputs, stacks, self._lower_within)
+            states = add_loop(self.steps, node, self.view_of, stacks, self._lower_within)
             self.views.update(zip(node.outputs, states, strict=False))
         elif node.op.name == "_Compiled" and "slabs" in node.attrs:
             inputs, results = list(map(self.view_of, node.inputs)), map(self.define, node.outputs)

@@ -32,7 +32,7 @@ def with_slabs(function: Function, region: Region) -> Function:
             copy(node)
     made = [node.outputs[0] for node in region.nodes]
     leaving = [value for value in made if not all(user in region.nodes for user in users[value])]
-    slab = _Slab(region, leaving)
+    slab = Slab(region, leaving)
     axes = [region.axes[value] for value in leaving]
     attrs = {"f": slab.function, "slabs": region.slabs, "axes": (slab.axes, axes)}
     specs = [
@@ -52,7 +52,7 @@ def with_slabs(function: Function, region: Region) -> Function:
     return Function(function.name, function.parameters, outer.nodes, results).pruned()
 
 
-class _Slab:
+class Slab:
     def __init__(self, region: Region, results: Sequence[Value]) -> None:
         self.inputs: list[Value] = []
         self.axes: list[int | None] = []

@@ -45,7 +45,7 @@ class Region:
 def find_region(function: Function) -> Region | None:
     """The number of slabs follows from the shapes alone, so that sums do not depend on threads."""
     seeds = [each for each in function.parameters if (each.static or (0,))[0] >= 2 * _FEWEST_ROWS]
-    regions = [_grown(function, seed) for seed in seeds[:_MOST_SEEDS]]
+    regions = [grown(function, [seed]) for seed in seeds[:_MOST_SEEDS]]
     return max(filter(_is_worthwhile, regions), key=lambda each: each.work, default=None)
 
 
@@ -70,8 +70,9 @@ def _is_worthwhile(region: Region) -> bool:
     return region.slabs > 0 and region.work >= _LEAST_WORK
 
 
-def _grown(function: Function, seed: Value) -> Region:
-    region = Region(seed.static[0], axes={seed: 0})
+def grown(function: Function, seeds: Sequence[Value]) -> Region:
+    """All that can follow these values, which are equally long, in slabs of their first axis."""
+    region = Region(seeds[0].static[0], axes=dict.fromkeys(seeds, 0))
     for node in function.nodes:
         if any(value.node in region.later for value in node.inputs):
             region.later.add(node)

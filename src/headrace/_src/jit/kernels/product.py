@@ -37,11 +37,13 @@ class ProductKernel(NamedTuple):
     epilogue: Expression
     last_vectors: int = 0  # If the last panel has fewer, and is worth code of its own.
     is_slow: bool = False  # Whether the epilogue is long.
+    is_ordered: bool = False  # Whether a table says which task to do.
 
     def emit(self, code: Code) -> None:
         width = self.vectors * code.lanes
         stash = code.stack("float", MOST_STASHED_TILES * self.rows * width)
-        tiles, (first, stop) = _task_range(code, "tiles"), _task_range(code, "panels")
+        task = code.lookup("task order", code.task) if self.is_ordered else code.task
+        tiles, (first, stop) = _task_range(code, task, "tiles"), _task_range(code, task, "panels")
         with code.flushing_denormals():
             if not self.last_vectors:
                 self._emit_panels(code, width, stash, tiles, (first, stop))
@@ -186,8 +188,8 @@ def _accumulate(code: Code, held: Register, totals: list[Register], first_run: R
             code.store(code.add(code.load(slot, "float", code.lanes), total), slot)
 
 
-def _task_range(code: Code, what: str) -> _Range:
-    part, _ = code.divide(code.task, code.argument(f"{what} period"))
+def _task_range(code: Code, task: Register, what: str) -> _Range:
+    part, _ = code.divide(task, code.argument(f"{what} period"))
     _, part = code.divide(part, code.argument(f"{what} parts"))
     start = code.mul(part, code.argument(f"task {what}"))
     return start, code.least(code.add(start, code.argument(f"task {what}")), code.argument(what))
