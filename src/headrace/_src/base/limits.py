@@ -13,8 +13,8 @@ FUNCTION_VARIANTS = 2048  # What a graph's functions become for other values of 
 MOST_ITEMS = 1 << 26  # In a TensorList or a TensorArray.
 MOST_SAMPLES = 1 << 29  # In all channels and frames of an image. A tiny file can claim any size.
 ARCHIVE_BYTES = 1 << 34  # As it is downloaded, and again once unpacked.
-ARCHIVE_MEMBERS = 100_000
-ARCHIVE_GROWTH, SMALL_ARCHIVE_BYTES = 100, 1 << 28  # Unpacked, it may reach the larger of these.
+ARCHIVE_MEMBERS = 10_000
+ARCHIVE_GROWTH, SMALL_ARCHIVE_BYTES = 32, 1 << 28  # Unpacked, it may reach the larger of these.
 DECOMPRESSED_BYTES = 1 << 30  # For all the strings of one call, a record, or a table's block.
 
 

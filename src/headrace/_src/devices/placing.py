@@ -113,4 +113,4 @@ def uses_resources(node: Node) -> bool:
     """Whether it, or a node inside it, reaches named resources or files."""
     nodes = [node, *(each for function in node.functions() for each in function.walk())]
     leaves = (each for each in nodes if each.op.takes_context and not each.op.takes_functions)
-    return any("seed" not in each.attrs for each in leaves)
+    return any("seed" not in each.attrs or each.attrs.get("vocab_file") for each in leaves)

@@ -133,9 +133,8 @@ class _Unpacker:
     def _count(self, size: int) -> None:
         self._bytes, self._members = self._bytes + size, self._members + 1
         _check_size(self._source, self._bytes)
-        if self._bytes > max(
-            limits.SMALL_ARCHIVE_BYTES, limits.ARCHIVE_GROWTH * self._packed_bytes
-        ):
+        most = max(limits.SMALL_ARCHIVE_BYTES, limits.ARCHIVE_GROWTH * self._packed_bytes)
+        if self._bytes > most:
             raise errors.exhausted(
                 f"{self._source} unpacks to over {limits.ARCHIVE_GROWTH} times its size, "
                 "the limit for an archive; if you trust it, unpack it yourself"

@@ -23,6 +23,11 @@ def allows_files(allow: str | Iterable[str]) -> bool:
     return bool(allowed)
 
 
+def is_special(path: str) -> bool:
+    """Whether a local path leads to something that may never end, or never answer."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 class FilePolicy:
     """Reading inside `folder` and no writing; or, with no folder, anything."""
 
@@ -43,7 +48,9 @@ class FilePolicy:
             local = paths.local_path(given)
             real = os.path.realpath(local)
             # At a loop of links, `realpath` leaves the rest of the path unresolved.
-            if real == os.path.realpath(real):
+            if is_special(real):
+                what += ", a device or a pipe"
+            elif real == os.path.realpath(real):
                 if PurePath(real).is_relative_to(self.folder):
                     return real
                 parent = PurePath(os.path.realpath(os.path.dirname(local)))

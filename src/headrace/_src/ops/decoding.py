@@ -3,6 +3,7 @@
 import base64
 import re
 import zlib
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -228,6 +229,7 @@ def DecodeBase64(input: Array) -> Array:
     return mapped(_from_base64, input)
 
 
+_INFLATED_AT_ONCE = 1 << 13  # Bytes, which may become a thousand times as many.
 _WINDOW_BITS = {"": 0, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 
 
@@ -240,17 +242,30 @@ def DecodeCompressed(strings: Array, *, compression_type: str = "") -> Array:
     results = []
     for text in elements(strings):
         pieces = []
-        while text:
-            stream = zlib.decompressobj(_WINDOW_BITS[compression_type])
-            try:
-                pieces.append(stream.decompress(text, room + 1))
-            except zlib.error as error:
-                raise data_loss(f"the strings must be {compression_type} data: {error}") from None
-            if (room := room - len(pieces[-1])) < 0:
-                raise exhausted(f"the strings hold more than {DECOMPRESSED_BYTES:,} bytes")
-            text = stream.unused_data if compression_type == "GZIP" else b""  # Further members.
+        try:
+            for piece in _inflated(text, compression_type):
+                if (room := room - len(piece)) < 0:
+                    most = f"{DECOMPRESSED_BYTES:,} bytes"
+                    raise exhausted(f"the strings hold more than {most}, which is the limit")
+                pieces.append(piece)
+        except zlib.error as error:
+            raise data_loss(f"the strings must be {compression_type} data: {error}") from None
         results.append(b"".join(pieces))
     return objects(results).reshape(strings.shape)
+
+
+def _inflated(text: bytes, compression_type: str) -> Iterator[bytes]:
+    """A little at a time, as zlib copies all that follows the end of a member."""
+    stream = zlib.decompressobj(_WINDOW_BITS[compression_type])
+    for start in range(0, len(text), _INFLATED_AT_ONCE):
+        part = text[start : start + _INFLATED_AT_ONCE]
+        while part:
+            if stream.eof:
+                if compression_type != "GZIP":  # Only that has further members.
+                    return
+                stream = zlib.decompressobj(_WINDOW_BITS[compression_type])
+            yield stream.decompress(part)
+            part = stream.unused_data
 
 
 @DecodeCompressed.check

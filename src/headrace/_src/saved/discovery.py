@@ -9,7 +9,7 @@ from headrace._src.formats.checkpoint import is_checkpoint, recorded_prefix
 from headrace._src.fs import files, paths
 from headrace._src.saved.remote import GRAPH_FILES, graph_file_in
 
-_GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta")
+GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta")
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _ARCHIVE_STARTS = (b"PK\x03\x04", b"\x1f\x8b\x08")
 _CHECKPOINT_SUFFIX = re.compile(r"(\.index|(\.data)?-\d{5}-of-\d{5})$")
@@ -23,7 +23,7 @@ class Location(NamedTuple):
 
 def locate(path: str) -> Location:
     name = paths.without_query(path)
-    is_graph, is_archive = name.endswith(_GRAPH_SUFFIXES), name.lower().endswith(_ARCHIVE_SUFFIXES)
+    is_graph, is_archive = name.endswith(GRAPH_SUFFIXES), name.lower().endswith(_ARCHIVE_SUFFIXES)
     if paths.is_web(path) and (is_graph or is_archive or name != path):
         return _in_file(path, is_archive)
     if _is_folder(path):
@@ -52,7 +52,7 @@ def _is_folder(path: str) -> bool:
 
 
 def _in_file(path: str, is_archive: bool) -> Location:
-    is_known = is_archive or paths.without_query(path).endswith((*_GRAPH_SUFFIXES, ".keras"))
+    is_known = is_archive or paths.without_query(path).endswith((*GRAPH_SUFFIXES, ".keras"))
     if not is_known and files.size(path) >= 4:  # A download often has no suffix.
         files.read_into(path, 0, start := memoryview(bytearray(4)))
         is_archive = bytes(start).startswith(_ARCHIVE_STARTS)
@@ -101,7 +101,7 @@ def _in_folder(folder: str) -> Location:
     near = [
         path
         for path in (paths.join(folder, name) for name in _names_in(folder))
-        if path.endswith(_GRAPH_SUFFIXES)
+        if path.endswith(GRAPH_SUFFIXES)
         or any(files.exists(paths.join(path, name)) for name in GRAPH_FILES)
     ]
     hint = f"; load one of these: {', '.join(near)}" if near else ""

@@ -9,9 +9,9 @@ from headrace._src.formats import messages
 from headrace._src.formats.checkpoint import check_files, is_checkpoint
 from headrace._src.formats.reading import read_graph_file
 from headrace._src.fs import paths
-from headrace._src.fs.policy import FilePolicy
+from headrace._src.fs.policy import FilePolicy, is_special
 from headrace._src.graph.source import GraphSource
-from headrace._src.saved.discovery import checkpoint_beside, locate
+from headrace._src.saved.discovery import GRAPH_SUFFIXES, checkpoint_beside, locate
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
@@ -25,6 +25,9 @@ class StoredModel:
         self.path = location.graph_file
         self.folder = paths.absolute(paths.parent(paths.without_query(self.path)))
         self._archive = location.archive
+        is_named = self.path.endswith(GRAPH_SUFFIXES)  # Unlike /dev/stdin, which a caller may mean.
+        if is_named and paths.is_local(self.path) and is_special(paths.local_path(self.path)):
+            raise data_loss(f"{self.path} is a device or a pipe, not a file")
         with self.blamed():
             self._read(location.checkpoint, tags)
 

@@ -30,7 +30,7 @@ class NetworkRetracer(Retracer):
     def _node(self, node: Node, inputs: list[Tensor], label: str) -> list[Tensor]:
         if node.op.name == "_Weight":
             return [active_handler().constant(node.attrs["weight"].get(), node.attrs["dtype"])]
-        if node.op.takes_context and not node.op.takes_functions:
+        if node.op.takes_context:
             # In a user's trace too, it has only the model's own resources and rights to files.
             attrs = node.attrs | {OWNER_ATTR: self._resources}
             node = Node(node.op, node.inputs, attrs, node.name, (), node.outputs)
