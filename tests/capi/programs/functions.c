@@ -1,6 +1,9 @@
 // Behaviours I and F: importing a GraphDef, and graphs as functions.
 #include "graph_helpers.h"
 
+// The list that holds just this output's node.
+#define ONLY(output) ((const TF_Operation* const*)&(output).oper)
+
 static TF_ImportGraphDefOptions* options;
 
 static void new_options(const char* prefix) {
@@ -134,17 +137,17 @@ ON_GRAPH(f1_f2_f3_f4_f5_bodies_and_names) {
   const TF_Output twice[] = {sum, sum};
   CHECK_TENSOR(call(function_of("twice", 2, both, 2, twice), 1, int_scalar(1), int_scalar(2)), "int[] 3");
   const char* names[] = {"feed", "second"};
-  TF_Function* function = TF_GraphToFunction(g, "named", 0, 1, &sum.oper, 2, both, 2, twice, names, NULL, "Adds.", s);
+  TF_Function* function = TF_GraphToFunction(g, "named", 0, 1, ONLY(sum), 2, both, 2, twice, names, NULL, "Adds.", s);
   CHECK_TENSOR(call(function, 0, int_scalar(1), int_scalar(2)), "int[] 3");
   TF_Output zero = constant("zero", int_scalar(0));
-  function = TF_GraphToFunction(g, "nothing", 0, 1, &zero.oper, 0, NULL, 1, &zero, NULL, NULL, NULL, s);
+  function = TF_GraphToFunction(g, "nothing", 0, 1, ONLY(zero), 0, NULL, 1, &zero, NULL, NULL, NULL, s);
   CHECK_TENSOR(call(function, 0, NULL, NULL), "int[] 0");
   TF_OperationDescription* description = start("Split", "split3", zero, x);
   TF_SetAttrInt(description, "num_split", 3);
   TF_Operation* split = finish(description).oper;
   const TF_Output parts[] = {out(split, 0), out(split, 2)};
   TF_Output ends = add("Sub", "ends", parts[0], parts[1]);
-  function = TF_GraphToFunction(g, "inner", 0, 1, &ends.oper, 2, parts, 1, &ends, NULL, NULL, NULL, s);
+  function = TF_GraphToFunction(g, "inner", 0, 1, ONLY(ends), 2, parts, 1, &ends, NULL, NULL, NULL, s);
   CHECK_TENSOR(call(function, 0, int_scalar(5), int_scalar(2)), "int[] 3");
   const TF_Operation* body[] = {zero.oper, split};
   const int32_t values[] = {4, 5, 6};
@@ -160,10 +163,10 @@ ON_GRAPH(f6_f7_f8_controls_and_mistakes) {
   TF_Output y = finish(description), beyond = out(x.oper, 2);
   const char *names[] = {"same", "same"}, *control_name = "effect";
   const TF_Output twice[] = {x, x};
-  TF_Function* function = TF_GraphToFunctionWithControlOutputs(g, "f", 0, -1, NULL, 1, &x, 1, &y, NULL, 1, &five.oper,
+  TF_Function* function = TF_GraphToFunctionWithControlOutputs(g, "f", 0, -1, NULL, 1, &x, 1, &y, NULL, 1, ONLY(five),
                                                                &control_name, NULL, NULL, s);
   CHECK_TENSOR(call(function, 0, int_scalar(2), NULL), "int[] -2");
-  CHECK(!TF_GraphToFunction(g, "f", 0, 1, &y.oper, 1, &x, 1, &y, NULL, NULL, NULL, s));
+  CHECK(!TF_GraphToFunction(g, "f", 0, 1, ONLY(y), 1, &x, 1, &y, NULL, NULL, NULL, s));
   EXPECT_NAMING(TF_INVALID_ARGUMENT, "five");
   CHECK(!function_of("f", 2, twice, 1, &y));
   EXPECT(TF_INVALID_ARGUMENT);
@@ -224,7 +227,7 @@ ON_GRAPH(f11_f12_state_and_open_attributes) {
   TF_SetAttrType(description, "dtype", TF_FLOAT);
   TF_SetAttrPlaceholder(description, "seed", "v");
   random = finish(description);
-  show_function(function = TF_GraphToFunction(g, "open", 0, 1, &random.oper, 1, &shape, 1, &random, NULL, NULL, NULL, s));
+  show_function(function = TF_GraphToFunction(g, "open", 0, 1, ONLY(random), 1, &shape, 1, &random, NULL, NULL, NULL, s));
   TF_DeleteFunction(function);
 }
 
