@@ -163,6 +163,6 @@ def _value_of(tensor: Any) -> Array | Buffer:
 
 def _is_for_the_host(op: Any, inputs: Sequence[Tensor], attrs: Any) -> bool:
     """Handles are made there, and lists live there, such as those that a tape keeps of a loop."""
-    if dtypes.variant in attrs.dtypes or any(x._dtype is dtypes.variant for x in inputs):
+    if dtypes.variant._number in [x._number for x in (*attrs.dtypes, *[x._dtype for x in inputs])]:
         return True
-    return dtypes.resource in attrs.dtypes and not op.takes_functions
+    return not op.takes_functions and dtypes.resource in attrs.dtypes

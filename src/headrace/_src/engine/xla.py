@@ -4,7 +4,6 @@ A call writes no variable until its checks have passed. If one fails, the NumPy 
 call, and so raise the error that it deserves, after the writes that come before it.
 """
 
-import contextlib
 import dataclasses
 import functools
 import weakref
@@ -29,6 +28,7 @@ from headrace._src.mlir.module import Module, lowered
 from headrace._src.mlir.rules.draws import Stream
 from headrace._src.opkit.variables import kept
 from headrace._src.passes.structure import structured
+from headrace._src.passes.surgery import dtypes_of
 
 _MOST_PLANS = 64
 
@@ -62,15 +62,41 @@ class _Plan:
             return passed.get(key, key) if isinstance(key, VariableState) else key
 
         self.execute = backend.compile(module.text) if module.computes else lambda buffers: []
-        self.inputs = [
-            _sent(each, backend) if isinstance(each, np.ndarray) else general(each)
-            for each in module.inputs
-        ]
-        self.results, self.fixed = module.results, module.fixed
-        self.written = {general(key): place for key, place in module.written.items()}
-        self.failed = self.written.pop(FAILED, None)
-        self.seen = {general(key): facts for key, facts in module.seen.items()}
+        self.results, self.failed = module.results, module.written.get(FAILED)
         self.handles: list[Any] = []  # Those whose ids are in its key.
+        self.state = _State(
+            [_sent(x, backend) if isinstance(x, np.ndarray) else general(x) for x in module.inputs],
+            [(general(key), *facts) for key, facts in module.seen.items()],
+            [(general(key), place) for key, place in module.written.items() if key != FAILED],
+        )
+        self.is_general = bool(passed)
+
+
+class _State:
+    """Where a plan's inputs come from, what it has counted on, and what it writes."""
+
+    def __init__(self, inputs: list[Any], seen: list[Any], written: list[Any]) -> None:
+        self.inputs, self.seen, self.written = inputs, seen, written
+        targets = sorted([key for key, _ in written], key=id)  # One order, so none waits in a ring.
+        self.locks = [key.lock for key in targets if isinstance(key, VariableState)]
+        self.draws = any(isinstance(key, Stream) for key in targets)
+
+    def given(self, arguments: Sequence[Any]) -> "_State":
+        """The same for the variables that are passed to this call."""
+
+        def found(key: Any) -> Any:
+            return arguments[key.position].item() if type(key) is _Passed else key
+
+        seen, written = ([(found(k), *x) for k, *x in each] for each in (self.seen, self.written))
+        return _State(list(map(found, self.inputs)), seen, written)
+
+    def holds(self) -> bool:
+        for variable, shape, value in self.seen:
+            if variable.shape != shape:
+                return False
+            if value is not None and variable.read().tobytes() != value.tobytes():
+                return False
+        return True
 
 
 def _sent(array: Array, backend: Backend) -> _Sent:
@@ -87,9 +113,8 @@ class XlaProgram:
         kinds = [value.dtype for value in function.parameters]
         self._handles = [at for at, dtype in enumerate(kinds) if dtype is dtypes.resource]
         # One op on a variable is the same for all variables of a shape, and must keep none alive.
-        self._is_general = all(
-            value.dtype is not dtypes.resource for value in function.results
-        ) and [any(node.functions()) for node in function.nodes] == [False]
+        is_one_op = [node.op.takes_functions for node in function.nodes] == [False]
+        self._is_general = is_one_op and dtypes.resource not in dtypes_of(function.results)
         self._plans: dict[Hashable, _Plan] = {}
         self._fixed: dict[Hashable, Sequence[int]] = {}
         self._last_sent: dict[Hashable, _Sent] = {}
@@ -99,17 +124,18 @@ class XlaProgram:
         context.remaining()
         while True:
             plan = self._plan_for(arguments)
-            found = {key: _variable(key, arguments) for key in plan.seen | plan.written}
-            written = [found[key] for key in plan.written]
-            with contextlib.ExitStack() as locks:
-                if any(isinstance(key, Stream) for key in written):
-                    locks.enter_context(self._drawing)
-                for variable in sorted(written, key=id):  # In one order, so none waits in a ring.
-                    if isinstance(variable, VariableState):
-                        locks.enter_context(variable.lock)
-                if all(_is_as_seen(found[key], *facts) for key, facts in plan.seen.items()):
-                    results = self._run(plan, found, arguments)
+            state = plan.state.given(arguments) if plan.is_general else plan.state
+            held = []
+            try:
+                for lock in [self._drawing, *state.locks] if state.draws else state.locks:
+                    lock.acquire()
+                    held.append(lock)
+                if state.holds():
+                    results = self._run(plan, state, arguments)
                     break
+            finally:
+                for lock in held:
+                    lock.release()
             self._plans = {
                 key: each for key, each in self._plans.copy().items() if each is not plan
             }
@@ -129,8 +155,11 @@ class XlaProgram:
         else:
             shapes += tuple(map(id, handles))
 
+        if plan := self._plans.get(shapes):
+            return plan
+
         def key_with(fixed: Sequence[int]) -> Hashable:
-            return shapes, *[(at, on_host(arguments[at]).tobytes()) for at in fixed]
+            return shapes + tuple([(at, on_host(arguments[at]).tobytes()) for at in fixed])
 
         fixed = self._fixed.get(shapes, ())
         if plan := self._plans.get(key_with(fixed)):
@@ -155,30 +184,24 @@ class XlaProgram:
             fixed=frozenset(fixed),
         )
 
-    def _run(
-        self, plan: _Plan, found: dict[Any, Any], arguments: Sequence[Any]
-    ) -> list[Any] | None:
+    def _run(self, plan: _Plan, state: _State, arguments: Sequence[Any]) -> list[Any] | None:
         """The results, or None if a check failed."""
-        values = [self._buffer(source, found, arguments) for source in plan.inputs]
+        backend = self._backend
+        values = [self._buffer(source, arguments) for source in state.inputs]
         values += plan.execute(values)
-
-        def at(place: Any) -> Any:
-            return values[place] if type(place) is int else place
-
-        if plan.failed is not None and on_host(at(plan.failed)):
+        if (at := plan.failed) is not None and on_host(values[at] if type(at) is int else at):
             return None
-        results = list(map(at, plan.results))
-        for key, place in plan.written.items():
-            value, target = at(place), found[key]
-            if isinstance(target, Stream):
+        for target, at in state.written:
+            value = values[at] if type(at) is int else at
+            if type(target) is Stream:
                 target.reserve(self.resources, int(on_host(value)))
-            elif isinstance(value, np.ndarray):
+            elif value is at:
                 target.write(kept(value))
             else:
-                target.write_resident(self._backend, value, jax_runtime.fetch)
-        return results
+                target.write_resident(backend, value, jax_runtime.fetch)
+        return [values[at] if type(at) is int else at for at in plan.results]
 
-    def _buffer(self, source: Any, found: dict[Any, Any], arguments: Sequence[Any]) -> Buffer:
+    def _buffer(self, source: Any, arguments: Sequence[Any]) -> Buffer:
         backend = self._backend
         if type(source) is int:
             if not isinstance(value := arguments[source], np.ndarray):
@@ -194,7 +217,7 @@ class XlaProgram:
             return last.buffer
         if type(source) is Stream:
             return backend.send(source.reserve(self.resources, 0))
-        return found[source].resident_on(backend, backend.send)
+        return source.resident_on(backend, backend.send)
 
 
 def specs_of(function: Function, arguments: Sequence[Any]) -> list[Spec]:
@@ -207,13 +230,3 @@ def specs_of(function: Function, arguments: Sequence[Any]) -> list[Spec]:
         known = given if parameter.dtype is dtypes.resource else parameter.constant
         specs.append(Spec(parameter.dtype, tuple(given.shape), known))
     return specs
-
-
-def _variable(key: Any, arguments: Sequence[Any]) -> Any:
-    return arguments[key.position].item() if type(key) is _Passed else key
-
-
-def _is_as_seen(variable: VariableState, shape: Any, value: Array | None) -> bool:
-    if variable.shape != shape:
-        return False
-    return value is None or variable.read().tobytes() == value.tobytes()

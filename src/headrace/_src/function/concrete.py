@@ -13,8 +13,9 @@ from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert
 from headrace._src.core.device_registry import mean_the_host
 from headrace._src.core.devices import DeviceTensor
-from headrace._src.core.eager import HOST
+from headrace._src.core.eager import HOST, Attrs
 from headrace._src.core.handlers import current
+from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor, captured
 from headrace._src.core.tensor_shape import TensorSpec
 from headrace._src.core.trackable import deferred
@@ -25,6 +26,7 @@ from headrace._src.structures import nest
 from headrace._src.structures.layout import join, split
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_READY = {Tensor, DeviceTensor}
 _PLAIN = {Tensor}
 
 
@@ -124,7 +126,12 @@ class ConcreteFunction:
             for variable in self._variables:
                 handler.accessed(variable)
             captures = self._captures if current.idle is None else map(captured, self._captures)
-            results = call(self._function, [*tensors, *captures])
+            if handler is HOST and _READY.issuperset(map(type, tensors)):
+                results = HOST.apply(
+                    raw.StatefulPartitionedCall, [*tensors, *captures], self._attrs
+                )
+            else:
+                results = call(self._function, [*tensors, *captures])
             if handler.trace and not handler.trace.is_graph:
                 results = set_apart(results)
             if self._layout is None and not results and handler.trace and handler.trace.is_graph:
@@ -132,6 +139,13 @@ class ConcreteFunction:
         if handler is None or not handler.trace:
             runtime_metrics.function_called(time.perf_counter() - start)
         return results[0] if self._layout is None and results else self._structured(results)
+
+    @functools.cached_property
+    def _attrs(self) -> Attrs:
+        """Those of a call as one op. Working them out takes longer than a step on a GPU."""
+        kinds = {"Tin": [value.dtype for value in self._function.parameters], "Tout": self._dtypes}
+        op = raw.StatefulPartitionedCall
+        return Attrs(op, op.complete({"f": self._function, **kinds}))
 
     def _structured(self, results: Sequence[Any]) -> Any:
         found = iter(results)

@@ -10,6 +10,7 @@ from typing import Any
 
 from headrace._src.base import forks
 from headrace._src.core.composite import TypeSpec
+from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.handlers import current_trace
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
@@ -20,6 +21,7 @@ from headrace._src.function.python_flow.conversion import converted_if_wanted
 from headrace._src.structures import nest
 
 _MOST_SHORTCUTS = 256
+_ANYWHERE = {Tensor, DeviceTensor}
 _ONLY_TENSORS = {Tensor}
 
 
@@ -73,6 +75,10 @@ class PolymorphicFunction:
         key: Any = None
         if not kwargs and _ONLY_TENSORS.issuperset(map(type, args)):
             key = tuple([(each._dtype._number, each._array.shape) for each in args])
+            if (concrete := self._shortcuts.get(key)) is not None:
+                return concrete._run(args)
+        elif not kwargs and _ANYWHERE.issuperset(map(type, args)):
+            key = tuple([(each._dtype._number, each._dims) for each in args])
             if (concrete := self._shortcuts.get(key)) is not None:
                 return concrete._run(args)
         concrete, leaves = self._concrete_for(args, kwargs)

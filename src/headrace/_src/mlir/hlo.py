@@ -56,11 +56,6 @@ def compare(direction: str, x: Any, y: Any) -> Term:
     return each("compare", x, y, dtype=dtypes.bool_, comparison_direction=way)
 
 
-def opaque(x: Term) -> Term:
-    """The same value, which XLA's rewriting cannot see through."""
-    return each("optimization_barrier", x)
-
-
 def convert(x: Term, dtype: DType) -> Term:
     return x if x.dtype is dtype else each("convert", x, dtype=dtype)
 

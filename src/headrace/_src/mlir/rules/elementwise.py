@@ -73,12 +73,16 @@ def _arithmetic(name: str, kin: tuple[str, ...]) -> Callable[..., Term]:
     def lower(*pair: Term) -> Term:
         if not pair[0].dtype.is_floating:
             return each(name, *pair)
-        if any(x.step[0] in kin and any(y.constant is not None for y in x.step[1]) for x in pair):
-            pair = tuple(x if x.constant is None else hlo.opaque(x) for x in pair)
+        if all(x.constant is not None or _has_constant(x, kin) for x in pair):
+            pair = tuple(_rounded(x) if x.step[0] in kin else x for x in pair)
         result = each(name, *pair)
         return _rounded(result) if active().rounds_each_step and name == "multiply" else result
 
     return lower
+
+
+def _has_constant(x: Term, kin: tuple[str, ...]) -> bool:
+    return x.step[0] in kin and any(term.constant is not None for term in x.step[1])
 
 
 def _rounded(x: Term) -> Term:
@@ -94,15 +98,16 @@ rule("Digamma")(lambda x: each("select", compare("EQ", x, 0), -np.inf, each("chl
 
 @rule("RealDiv")
 def divide(x: Term, y: Term) -> Term:
-    """XLA would multiply by a constant's reciprocal, and then 49 / 49 is less than 1."""
-    if y.constant is not None and not _is_power_of_two(y.constant):
-        y = hlo.opaque(y)
+    """XLA would multiply by a constant's reciprocal, and then 41 / 41 is less than 1."""
+    is_fixed = y.constant is not None or not y.origins
+    if is_fixed and x.dtype.is_floating and not _is_power_of_two(y.constant):
+        y = each("select", compare("EQ", x, x), y, np.nan)
     quotient = each("divide", x, y)
     return _rounded(quotient) if active().rounds_each_step else quotient
 
 
 def _is_power_of_two(array: Any) -> bool:
-    return array.size == 1 and array.dtype.kind == "f" and abs(math.frexp(array.item())[0]) == 0.5
+    return array is not None and array.size == 1 and abs(math.frexp(array.item())[0]) == 0.5
 
 
 def _checked(name: str, x: Term, y: Term) -> Term:

@@ -149,8 +149,8 @@ def _element_shape(handle: Term, *, shape_type: DType) -> Term:
 @_list_rule("TensorListResize")
 def _resize(handle: Term, size: Term) -> Term:
     old = _length(handle)
-    is_varying = not size.usable().origins.isdisjoint([Mark.LOOP, Mark.DATA])
-    if is_varying and not isinstance(handle.form.element, Listed):
+    may_be_fixed = size.usable().origins and size.origins.isdisjoint([Mark.LOOP, Mark.DATA])
+    if size.constant is None and not may_be_fixed and not isinstance(handle.form.element, Listed):
         return _cut(_holding(handle, None), size)
     check_length(new := int(size.known()))
     handle = _holding(handle, None)
