@@ -49,7 +49,9 @@ class Board:
 
     def wait(self, ticket: int) -> dict[int, Any] | None:
         """What each has brought, by ticket; or None if some are still missing after a moment."""
-        if not self._tickets[ticket].is_over.wait(_PATIENCE):
+        meeting = self._tickets[ticket]
+        # Each look may be a call from another process, so a crowd has to look less often.
+        if not meeting.is_over.wait(_PATIENCE * min(max(meeting.size / 4, 1), 16)):
             return None
         return self.leave(ticket, None)
 

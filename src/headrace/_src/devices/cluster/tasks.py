@@ -14,7 +14,7 @@ from headrace._src.devices.cluster.remote import RemoteDevice
 
 _LONGEST_PING = 5.0  # Seconds.
 _PAUSE = 0.02  # Seconds.
-_GROUPS = {"control": 1, "meetings": 16}  # Threads.
+_GROUPS = {"control": 1, "meetings": 64}  # Threads.
 _OPTIONS: dict[str, Any] = {"allow_out_of_order_execution": False, "enable_task_events": False}
 _OPTIONS |= {"scheduling_strategy": "SPREAD"}
 
