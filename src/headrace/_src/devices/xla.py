@@ -43,7 +43,8 @@ class _Held:
     __slots__ = ("array", "buffer")
 
     def __init__(self, value: Array | Buffer) -> None:
-        self.array, self.buffer = (value, None) if isinstance(value, np.ndarray) else (None, value)
+        self.array: Array | None = value if isinstance(value, np.ndarray) else None
+        self.buffer: Buffer = value if self.array is None else None
 
     def on_host(self) -> Array:
         if self.array is None:
@@ -158,7 +159,9 @@ class _Handles(Device):
 
 def _value_of(tensor: Any) -> Array | Buffer:
     held = getattr(tensor, "_payload", None)
-    return held.buffer if type(held) is _Held and held.buffer is not None else tensor._array
+    if type(held) is _Held:
+        return held.array if held.buffer is None else held.buffer
+    return (tensor if held is None else held)._array
 
 
 def _is_for_the_host(op: Any, inputs: Sequence[Tensor], attrs: Any) -> bool:

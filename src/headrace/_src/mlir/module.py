@@ -116,7 +116,7 @@ def _finished(
     inputs = [source for source, _ in lowering.inputs]
     fixed = sorted(source for source in lowering.fixed if isinstance(source, int))
     count = len(results)
-    written = dict(zip(state, places[count:], strict=True))
+    written: dict[Any, Any] = dict(zip(state, places[count:], strict=True))
     return Module(
         "\n".join(lines), inputs, places[:count], written, bool(returned), fixed, lowering.seen
     )

@@ -5,12 +5,15 @@ from typing import Any
 
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core.spec import Spec
+from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function
 from headrace._src.mlir import text
 from headrace._src.mlir.module import lowered
 from headrace._src.mlir.rules.draws import Stream
 from headrace._src.mlir.terms import Mark
 from headrace._src.model.model import Model
+
+_NO_STATE = "and a StableHLO module keeps no state"
 
 
 def as_stablehlo(model: Model, shapes: Mapping[str, Any]) -> str:
@@ -58,8 +61,9 @@ def as_stablehlo(model: Model, shapes: Mapping[str, Any]) -> str:
         fixed=frozenset([Mark.VARIABLES]),
         notes=notes,
     )
-    for key in module.written:
-        effect = f"draws random numbers in {key.node!r}" if isinstance(key, Stream) else None
-        effect = effect or f"changes the variable {key.name!r}"  # type: ignore[attr-defined]
-        raise unimplemented(f"the model {effect}, and a StableHLO module keeps no state")
+    for state in module.written:
+        if isinstance(state, VariableState):
+            raise unimplemented(f"the model changes the variable {state.name!r}, {_NO_STATE}")
+        if isinstance(state, Stream):
+            raise unimplemented(f"the model draws random numbers in {state.node!r}, {_NO_STATE}")
     return module.text

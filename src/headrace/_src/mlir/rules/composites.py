@@ -72,7 +72,7 @@ def _resize_gradient(grad: Term, like: Term, *, op: Any, result: Spec, **attrs: 
 
 
 @rule("MirrorPadGrad")
-def _fold_borders(x: Term, paddings: Term, *, mode: str, result: Spec) -> Term:
+def _fold_borders(x: Term, paddings: Term, *, mode: Any, result: Spec) -> Term:
     for axis, (size, pair) in enumerate(zip(result.static, paddings.known().tolist(), strict=True)):
         if any(pair):
             x = _spread(x, axis, np.eye(size)[np.pad(np.arange(size), pair, mode.lower())])

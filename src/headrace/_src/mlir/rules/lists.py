@@ -1,6 +1,7 @@
 """TensorLists, as buffers with a row for each element."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,7 @@ from headrace._src.opkit.sequences import check_dtype, check_element, full_shape
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.variants import check_length
 
-
-def _list_rule(names: str) -> Any:
-    return rule(names, is_structural=True)
+_list_rule = functools.partial(rule, is_structural=True)
 
 
 def _form(handle: Term, dtype: DType | None = None) -> Listed:

@@ -86,8 +86,8 @@ class _Selection:
     """A strided slice, as a box whose place may depend on the data, and ranges within that."""
 
     def __init__(self, shape: Sequence[int], bounds: Sequence[Term], attrs: Any) -> None:
-        masks, begin = Masks.of(attrs), bounds[0]
-        index = spelled_out(len(shape), *bounds, masks) or []  # type: ignore[call-arg]
+        masks, (begin, end, strides) = Masks.of(attrs), bounds
+        index = spelled_out(len(shape), begin, end, strides, masks) or []
         singles = masks.shrink_axis_mask & ~masks.ellipsis_mask & ~masks.new_axis_mask
         listed = enumerate(begin.ints() or ())
         unknown = [at for at, start in listed if start is None and singles >> at & 1]
@@ -98,6 +98,7 @@ class _Selection:
         self.starts: list[Any] = []
         self.sizes: list[int] = []
         picked = []
+        start: Any
         for entry, size in zip(entries, shape, strict=True):
             if isinstance(entry, int | slice):
                 chosen = entry if isinstance(entry, slice) else slice(entry, entry + 1 or None)
