@@ -31,7 +31,7 @@ class Package(NamedTuple):
     version: str
     alias: str
     others: str = ""  # What it imports and does not ask for, and what its use here needs.
-    has_usable_pins: bool = True
+    flags: str = ""  # For the installer, where its own pins or its build no longer work.
 
 
 PACKAGES = {
@@ -39,14 +39,20 @@ PACKAGES = {
     "guesslang": Package("2.2.1", "2.5.0"),
     "cutkum": Package("2.4", "1.15.5", "setuptools<70 numpy<2"),
     "facenet": Package(
-        "1.0.5", "1.15.5", "six matplotlib opencv-python-headless<4.6 numpy<2", False
+        "1.0.5", "1.15.5", "six matplotlib opencv-python-headless<4.6 numpy<2", "--no-deps"
     ),
     "foolnltk": Package("0.1.7", "1.15.5"),
     "jiagu": Package("0.1.7", "1.15.5"),
+    "mtcnn": Package(
+        "0.0.9",
+        "1.15.5",
+        "setuptools<50 wheel matplotlib opencv-python-headless<4.6 numpy<2",
+        "--no-deps --no-build-isolation",
+    ),
     "nudity": Package("0.2.3", "1.15.5", "matplotlib"),
     "tf-slim": Package("1.1.0", "1.15.5", "six"),
     "tffm": Package("1.0.1", "1.15.5", "six numpy<2"),
-    "musicnn": Package("0.1.0", "2.15.0", "librosa numpy<2", False),
+    "musicnn": Package("0.1.0", "2.15.0", "librosa numpy<2", "--no-deps"),
     "gpt-2-simple": Package("0.8.1", "2.15.0"),
     "dm-sonnet": Package("2.0.2", "2.15.0"),
     "eagerpy": Package("0.30.0", "2.15.0"),
@@ -69,7 +75,7 @@ def result_of(name, folder, is_real, is_offline):
     if not is_real:
         run(python, "-m", "headrace", "alias", "install", "--version", package.alias)
         install = [python, "-m", "pip", "install", "--no-compile"]
-    run(*install, f"{name}=={package.version}", *["--no-deps"] * (not package.has_usable_pins))
+    run(*install, f"{name}=={package.version}", *package.flags.split())
     if not is_real:  # A real TensorFlow from pip would have taken the alias's place.
         run(python, "-c", "import tensorflow, sys; sys.modules['headrace']")
     use = [python, ROOT / "tools/package_uses.py", name.replace("-", "_")]

@@ -85,6 +85,14 @@ def facenet():
     return [boxes, points]
 
 
+def mtcnn():
+    from mtcnn.mtcnn import MTCNN
+    from PIL import Image
+
+    (face,) = MTCNN().detect_faces(np.asarray(Image.open(portrait())))
+    return [face["box"], face["confidence"], sorted(face["keypoints"].items())]
+
+
 def nudity():
     from nudity import Nudity
 

@@ -129,7 +129,7 @@ def convert_variables_to_constants_v2(
             raise ValueError("the function uses a table or another resource that cannot be frozen")
         nodes[stand_in.op.name] = variable.numpy(), variable.dtype
     freeze(graph_def, nodes)
-    ends = func if isinstance(func, WrappedFunction) else graph
+    ends: Any = func if isinstance(func, WrappedFunction) else graph
     imported = v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
     feeds = [each.name for each in ends.inputs if each.op.name not in nodes]
     return imported.prune(feeds, [each.name for each in ends.outputs])

@@ -8,4 +8,4 @@ from headrace._src.function.polymorphic import PolymorphicFunction
 
 __all__ = ["ConcreteFunction", "PolymorphicFunction", "TensorLike"]
 
-TensorLike = Tensor | int | float | bool | str | bytes | complex | tuple | list | np.ndarray
+TensorLike = Tensor | int | float | bool | str | bytes | complex | tuple | list | np.ndarray  # type: ignore[type-arg]

@@ -138,7 +138,7 @@ class TestCase(absltest.TestCase):
         """The two numbers differ by `err` at most."""
         self.assertTrue(f1 == f2 or abs(f1 - f2) <= err, msg or f"{f1} is not {f2} +/- {err}")
 
-    def assertItemsEqual(self, first: Any, second: Any, msg: Any = None) -> None:  # type: ignore[override]
+    def assertItemsEqual(self, first: Any, second: Any, msg: Any = None) -> None:
         """Python 2's name for `assertCountEqual`."""
         self.assertCountEqual(first, second, msg)
 

@@ -43,13 +43,13 @@ class DimensionMethods:
         return "?" if self.value is None else str(self.value)
 
     def is_compatible_with(self, other: Any) -> bool:
-        return TensorShape([self]).is_compatible_with([other])
+        return TensorShape([self.value]).is_compatible_with([other])
 
     def assert_is_compatible_with(self, other: Any) -> None:
         self.merge_with(other)
 
     def merge_with(self, other: Any) -> Any:
-        return dimension_object(TensorShape([self]).merge_with([other]).as_list()[0])
+        return dimension_object(TensorShape([self.value]).merge_with([other]).as_list()[0])
 
 
 class _UnknownDimension(DimensionMethods):
