@@ -263,6 +263,16 @@ def test_seeded_draws_follow_the_same_stream(only_xla):
     assert not np.array_equal(unseeded(), unseeded())
 
 
+def test_a_generator_gives_its_numbers_and_moves_on(only_xla):
+    ours, theirs = (tf.random.Generator.from_seed(1) for _ in range(2))
+
+    def draws(generator):
+        return generator.normal([3]), generator.uniform([3], -5, 5, tf.int64)
+
+    np.testing.assert_allclose(traced(lambda: draws(ours))(), draws(theirs), 1e-5)
+    np.testing.assert_array_equal(ours.state, theirs.state)
+
+
 def run_text(text, *arrays):
     jax_runtime.verify(text)
     backend = jax_runtime.backend()

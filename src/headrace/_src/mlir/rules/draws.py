@@ -228,3 +228,19 @@ def _read_and_skip(handle: Term, algorithm: Term, outputs: Term) -> Term:
     _, *counter = _Source(key, low, high).moved(outputs * philox.BLOCKS_PER_OUTPUT)
     variables.write(handle, hlo.with_box(state, [0], hlo.bitcast(raw.Pack(counter), dtypes.int64)))
     return old
+
+
+def _from_generator(sample: Any) -> Callable[..., Term]:
+    def lower(handle: Term, algorithm: Term, shape: Term, *bounds: Term, result: Spec) -> Term:
+        old = _read_and_skip(handle, algorithm, hlo.constant(result.size, _WIDE))
+        low, high, key = _columns(hlo.bitcast(old, _WIDE))
+        return _sampled(sample, _Source(key, low, high), result, *bounds)
+
+    return lower
+
+
+rule("StatefulUniform")(_from_generator(_uniform))
+rule("StatefulStandardNormalV2")(_from_generator(_normal))
+rule("StatefulTruncatedNormal")(_from_generator(_truncated_normal))
+rule("StatefulUniformInt")(_from_generator(_between))
+rule("StatefulUniformFullInt")(_from_generator(_any_integer))
