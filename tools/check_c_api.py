@@ -15,6 +15,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.capi import building
 
 
+# GCC 12's search for leaks crashes on the thread-local data of libraries loaded late.
+OPTIONS = "detect_leaks=1:intercept_tls_get_addr=0"
+
+
 def is_flat(workshop, rounds):
     found = workshop.transcript(building.PROGRAMS / "host.c", "ours", ROUNDS=rounds)
     print(f"{rounds} rounds: {found.get('memory_stays_flat', '').strip()}{found['']}")
@@ -22,7 +26,13 @@ def is_flat(workshop, rounds):
 
 
 def is_clean(workshop, source):
-    found = workshop.transcript(source, "ours", ASAN_OPTIONS="detect_leaks=1", ROUNDS="300")
+    # It does not look into the frames of a Python thread that is waiting, where the deadline is.
+    allowed = workshop.once("allowed", lambda path: path.write_text("leak:PyFloat_FromDouble\n"))
+    options = {
+        "ASAN_OPTIONS": OPTIONS,
+        "LSAN_OPTIONS": f"suppressions={allowed}:print_suppressions=0",
+    }
+    found = workshop.transcript(source, "ours", **options, ROUNDS="300")
     faults = [found.pop(""), *(each for each in found.values() if "FAILED" in each)]
     print(f"{source.name}: {''.join(faults) or 'clean'}")
     return not any(faults)
