@@ -69,7 +69,8 @@ USES = {
     "InitializeTableFromTextFileV2": _table(raw.HashTableV2, raw.InitializeTableFromTextFileV2),
     "InitializeTableFromTextFile": _table(raw.HashTable, raw.InitializeTableFromTextFile),
 }
-TOUCH_NO_USERS_FILE = {"ShardedFilename", "ShardedFilespec", "UnicodeScript"}
+# These only make a name, read a table of ours, or use the file that a writer has already opened.
+OPEN_NO_PATH = r"ShardedF\w+|UnicodeScript|(Close|Flush)?SummaryWriter|ImportEvent|Write\w*Summary"
 
 _FILE_MODULES = re.compile(
     r"(os|posix|_?io|glob|shutil|pathlib|tempfile|socket|subprocess|urllib|fsspec)\b"
@@ -118,7 +119,7 @@ def test_no_other_op_takes_a_path():
         takes_text = texts or any(isinstance(x.type, str) for x in op.signature.inputs)
         if any(map(_PATH_NAMES.search, texts)) or (takes_text and reaches_files(op.kernel, set())):
             found.add(op.name)
-    assert sorted((found - TOUCH_NO_USERS_FILE) ^ USES.keys()) == []
+    assert {name for name in found if not re.fullmatch(OPEN_NO_PATH, name)} == USES.keys()
 
 
 def test_the_search_finds_a_kernel_that_reads():

@@ -10,6 +10,7 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import DataLossError, OpError, data_loss, invalid
+from headrace._src.formats.reading import stand_in_at
 from headrace._src.formats.tensors import check_shape
 from headrace._src.formats.wire import Bytes
 
@@ -44,7 +45,7 @@ def blaming(path: str) -> Iterator[None]:
     except OpError as error:
         if not isinstance(error, DataLossError) and path.removesuffix(".index") in error.message:
             raise
-        message = f"the checkpoint file {path} cannot be read: {error}"
+        message = f"the checkpoint file {path} cannot be read: {stand_in_at(path) or error}"
         raise type(error)(None, None, message) from None
 
 

@@ -1,5 +1,7 @@
 """Reads protobuf files, binary or text, and says what a file is when it is something else."""
 
+import contextlib
+import io
 import re
 from typing import Any
 
@@ -88,7 +90,7 @@ def _parse_text(path: str, wanted: str, data: bytes, message_class: Any) -> Any:
     if len(data) > 6 * limits.NODE_COUNT:  # Parsing that many would take minutes.
         limits.check_node_count(sum(map(data.count, _NODE_STARTS)), f" in {path}")
     try:
-        text = data.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         message = (message_class or _class_by_first_field(text))()
         pool = message.DESCRIPTOR.file.pool
         if message.DESCRIPTOR.name != "GraphDef":  # The others may hold an Any.
@@ -129,6 +131,15 @@ def _mistake(data: bytes) -> str | None:
         return "it is an ONNX model; use the model that it was converted from"
     if data.endswith(TABLE_ENDING):
         return "it is part of a checkpoint, which holds weights and no graph"
+    return None
+
+
+def stand_in_at(path: str) -> str | None:
+    """What the file is, if it is what a failed download leaves in the place of weights."""
+    with contextlib.suppress(OpError):
+        if files.size(path) <= _HEAD_BYTES:
+            data = files.read_bytes(path)
+            return _mistake(data) if _is_text(data) else None
     return None
 
 

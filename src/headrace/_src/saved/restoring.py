@@ -25,6 +25,7 @@ from headrace._src.passes.variables import variable_behind
 from headrace._src.saved.stored import StoredModel
 
 _TABLE_INITIALISERS = ("InitializeTable", "LookupTableImport")
+_READERS = ("ReadVariableOp", "ResourceGather", "AssignAdd", "AssignSub")
 _STRING = Spec(dtypes.string, ())
 
 
@@ -52,9 +53,13 @@ def variables_of(function: Function, resources: Resources) -> set[VariableState]
 def refuse_unset(stored: StoredModel, function: Function, resources: Resources) -> None:
     """Refuse a function that is sure to read a variable that has no value."""
     written, unset = set(), []
-    for node in function.nodes:
+    nodes = function.nodes
+    if stored.meta.saver_def.restore_op_name and not stored.checkpoint:
+        # The files are missing, so a read in a branch or a loop is enough, unless there is a write.
+        nodes = sorted(function.walk(), key=lambda node: node.op.name.startswith(_READERS))
+    for node in nodes:
         for variable in filter(None, (variable_behind(value, resources) for value in node.inputs)):
-            if node.op.name not in ("ReadVariableOp", "ResourceGather", "ResourceGatherNd"):
+            if not node.op.name.startswith(_READERS):
                 written.add(variable)
             elif variable.array is None and variable not in written:
                 unset.append(variable.name)
@@ -66,7 +71,11 @@ def refuse_unset(stored: StoredModel, function: Function, resources: Resources) 
     elif stored.kind == "GraphDef":
         cause = "the graph is not frozen: load its checkpoint, .meta file or SavedModel instead"
     else:
-        where = "in its folder variables" if stored.kind == "SavedModel" else "beside it"
+        where = (
+            "in its folder variables (variables.index)"
+            if stored.kind == "SavedModel"
+            else "beside it"
+        )
         raise not_found(f"{stored.path} has variables ({names}), but no checkpoint {where}")
     raise failed_precondition(f"{stored.path} reads variables with no value ({names}); {cause}")
 

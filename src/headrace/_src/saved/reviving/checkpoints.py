@@ -16,7 +16,8 @@ class StoredValues:
     def __init__(self, stored: StoredModel) -> None:
         if stored.checkpoint is None:
             raise not_found(
-                f"{stored.path} has variables, but no checkpoint in its folder variables"
+                f"{stored.path} has variables, but no checkpoint in its folder variables "
+                "(variables.index)"
             )
         self._checkpoint = open_checkpoint(stored.checkpoint)
         data = self._checkpoint.read(_OBJECT_GRAPH).item()

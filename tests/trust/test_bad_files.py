@@ -1,0 +1,122 @@
+"""Damaged files and files past a limit are refused, with the file and the cause."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import headrace as hr
+from tests.trust import refusals
+from tests.trust.refusals import FLOATS, constant, function, graph
+
+ROOT = Path(__file__).parents[2]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it caps a child's memory")
+
+
+def output_of(*arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@on_linux
+def test_each_limit_holds_within_6_gb(tmp_path):
+    found = json.loads(output_of(refusals.__file__, tmp_path, HEADRACE_CACHE=str(tmp_path)))
+    for case, cause in refusals.CAUSES.items():
+        assert re.search(cause, found.get(case.__name__, "it passed"), re.DOTALL), case.__name__
+
+
+@on_linux
+def test_a_short_run_of_the_fuzzer():
+    families = "convolution,gathering,reshaping,strings"  # Their rows need no TensorFlow.
+    flags = ["--count", "40", "--compiled", "0"]
+    report = output_of(ROOT / "tools/fuzz.py", *flags, FAMILIES=families)
+    assert re.fullmatch(r"280 inputs: [1-9]\d* ran, [1-9]\d* were refused, 0 faults.*\n", report)
+
+
+def test_a_cycle(tmp_path):
+    nodes = [{"name": x, "op": "Neg", "input": [y], "attr": FLOATS} for x, y in ("yz", "zy")]
+    with pytest.raises(hr.errors.InvalidArgumentError, match=r"(?s)a cycle.*graph.pb"):
+        graph(tmp_path, *nodes)
+
+
+def test_a_recursive_function(tmp_path):
+    call = {"name": "y", "op": "f", "input": ["x"]}
+    with pytest.raises(hr.errors.UnimplementedError, match=r"(?s)f calls itself.*graph.pb"):
+        graph(tmp_path, call, functions=[function("f", "g"), function("g", "f")])
+
+
+def test_a_constant_of_another_dtype(tmp_path):
+    node = constant("y", [2], dtype=7)
+    node["attr"]["value"]["tensor"]["dtype"] = 21  # Both are arrays of objects.
+    with pytest.raises(hr.errors.InvalidArgumentError, match=r"(?s)string, got variant.*graph.pb"):
+        graph(tmp_path, node)
+
+
+@pytest.mark.parametrize("load", [hr.load, hr.saved_model.load])
+@pytest.mark.parametrize("name", ["variables.index", "variables.data-00000-of-00001"])
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [
+        (lambda path: path.write_bytes(b""), hr.errors.DataLossError),
+        (lambda path: path.write_bytes(path.read_bytes()[:3]), hr.errors.DataLossError),
+        (lambda path: path.write_bytes(path.read_bytes()[::-1]), hr.errors.DataLossError),
+        (Path.unlink, hr.errors.NotFoundError),
+    ],
+)
+def test_damaged_weights(tmp_path, load, name, change, error):
+    folder = shutil.copytree(ROOT / "tests/saving/stored/model", tmp_path / "model")
+    change(folder / "variables" / name)
+    with pytest.raises(error, match=re.escape(name)):
+        load(folder)
+
+
+@pytest.mark.parametrize("name", ["variables.index", "variables.data-00000-of-00001"])
+def test_weights_that_git_lfs_has_not_fetched(tmp_path, name):
+    folder = shutil.copytree(ROOT / "tests/saving/stored/model", tmp_path / "model")
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 315\n"
+    (folder / "variables" / name).write_text(pointer)
+    with pytest.raises(hr.errors.DataLossError, match=rf"{name}.*Git LFS pointer"):
+        hr.load(folder)
+
+
+def test_a_failure_inside_an_archive_names_the_archive(tmp_path, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CACHE", str(tmp_path / "cache"))
+    (folder := tmp_path / "model").mkdir()
+    (folder / "saved_model.pb").write_bytes(b"\x08")
+    with pytest.raises(hr.errors.DataLossError, match=r"(?s)saved_model.pb.*model.zip"):
+        hr.load(shutil.make_archive(folder, "zip", folder))
+
+
+def test_many_members_in_one_compressed_string():
+    data = gzip.compress(b"ab") * 3000 + gzip.compress(bytes(range(256)) * 99, 0)
+    assert hr.io.decode_compressed(data, "GZIP").numpy() == gzip.decompress(data)
+
+
+def test_a_vocabulary_that_git_lfs_has_not_fetched(tmp_path):
+    (path := tmp_path / "words").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    with pytest.raises(hr.errors.DataLossError, match="words is a Git LFS pointer"):
+        hr.lookup.StaticHashTable(
+            hr.lookup.TextFileInitializer(str(path), hr.string, -2, hr.int64, -1), -1
+        )
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_text_graph_with_any_line_ending(tmp_path, start, ending):
+    lines = [
+        'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }',
+        "# größer",
+        'node { name: "y" op: "Neg" input: "x" attr { key: "T" value { type: DT_FLOAT } } }',
+    ]
+    assert refusals.loading(tmp_path / "my graph.pbtxt", (start + ending.join(lines)).encode()) == {
+        "y": -1
+    }
