@@ -62,11 +62,11 @@ __getattr__, __dir__, __all__ = _lazy_exports(
             timestamp tuple""",
         "api.strings.each": "as_string",
         "api.tapes": "GradientTape UnconnectedGradients",
-        "api.v1.remainders": """AggregationMethod load_op_library
-            register_tensor_conversion_function""",
+        "api.v1.remainders": "AggregationMethod register_tensor_conversion_function",
         "base.dtypes": """DType as_dtype bfloat16 bool=bool_ complex128 complex64 double=float64
             float16 float32 float64 half=float16 int16 int32 int64 int8 qint16 qint32 qint8 quint16
             quint8 resource string uint16 uint32 uint64 uint8 variant""",
+        "capi.plugins": "load_library load_op_library",
         "core.cancellation": "CancellationManager",
         "core.composite": "TypeSpec",
         "core.executors": "Executor",

@@ -7,6 +7,7 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     {
         "api.extension.gradients": "no_gradient register_gradient",
         "api.extension.user_ops": "register_op",
+        "capi.plugins": "register_filesystem_library",
         "devices.custom": "register_device",
         "engine.user_passes": "register_pass",
         "fs.registry": "register_filesystem",

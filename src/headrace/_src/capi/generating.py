@@ -11,6 +11,7 @@ from headrace._src.capi.prototypes import Prototype, wrapped
 SHIM = Path(__file__).with_name("shim")
 # The symbol version of the library in TensorFlow's wheel, and that of its standalone library.
 _VERSION, _OTHER_VERSION = "tensorflow", "VERS_1.0"
+EMPTY_VERSIONS = f"{_VERSION} {{}};\n{_OTHER_VERSION} {{}};\n"  # A script that only names them.
 
 
 def _declared(function: Prototype) -> str:

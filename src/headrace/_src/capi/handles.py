@@ -33,3 +33,7 @@ class Handles(dict[int, Any]):
 
 
 HANDLES = {name: Handles(name) for name in HANDLE_TYPES}
+# As in TensorFlow, one object may go by either of two types.
+HANDLES["TFE_OpAttrs"] = HANDLES["TFE_Op"]
+HANDLES["TF_AbstractTensor"] = HANDLES["TFE_TensorHandle"]
+HANDLES["TF_ExecutionContext"] = HANDLES["TFE_Context"]

@@ -23,7 +23,7 @@ _LINKS = (
 )
 
 
-def _compiler() -> list[str]:
+def find_compiler() -> list[str]:
     chosen = shlex.split(os.environ.get("CC", ""))
     for command in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
         if shutil.which(command[0]):
@@ -55,7 +55,16 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8", errors="surrogateescape")
 
 
-def _build(compiler: list[str], libpython: Path, folder: Path) -> Path:
+def run_compiler(command: list[str]) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise failed_precondition(
+            f"{command[0]} could not build the library. It needs the C library's headers "
+            f"(apt install libc6-dev, dnf install glibc-devel). It said:\n{done.stderr[:4000]}"
+        )
+
+
+def build(compiler: list[str], libpython: Path, folder: Path) -> Path:
     facts = {
         "VERSION": headrace.__headrace_version__,
         "TENSORFLOW_VERSION": headrace.__version__,
@@ -76,12 +85,7 @@ def _build(compiler: list[str], libpython: Path, folder: Path) -> Path:
         # Python cannot be unloaded, so neither can the code that it calls.
         *(f"-Wl,-soname,{LIBRARY},-z,nodelete", "-o", str(folder / LIBRARY)),
     ]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        raise failed_precondition(
-            f"{compiler[0]} could not build the library. It needs the C library's headers "
-            f"(apt install libc6-dev, dnf install glibc-devel). It said:\n{done.stderr[:4000]}"
-        )
+    run_compiler(command)
     return folder / LIBRARY
 
 
@@ -99,10 +103,10 @@ def install(prefix: Path) -> None:
     """A program that is running on an earlier install keeps its own copy of the library."""
     if not sys.platform.startswith("linux"):
         raise failed_precondition(f"the C library can be built only on Linux, not {sys.platform}")
-    compiler, libpython, folder = _compiler(), _libpython(), prefix / "lib"
+    compiler, libpython, folder = find_compiler(), _libpython(), prefix / "lib"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".headrace-", dir=folder) as scratch:
-        _build(compiler, libpython, Path(scratch)).replace(folder / LIBRARY)
+        build(compiler, libpython, Path(scratch)).replace(folder / LIBRARY)
         for name in _LINKS:
             Path(scratch, name).symlink_to(LIBRARY)
             Path(scratch, name).replace(folder / name)

@@ -85,4 +85,5 @@ def declarations() -> str:
     ]
     listed = [f"{each.declaration};" for each in functions() if not each.mangled]
     text = "\n".join(["typedef unsigned char TF_Bool;", *types, *listed])
+    text = re.sub(r" TF_BY_DEFAULT\(\w+\)", "", text)  # A member's initial value in C++.
     return with_numbered_handles(text, handle_types())

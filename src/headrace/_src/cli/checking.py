@@ -49,14 +49,15 @@ def _every_scheme() -> list[str]:
 
 
 def _load(plugin: str) -> None:
-    """Run a Python module or file, which registers its schemes."""
+    """Load a C library, or run a Python module or file, which registers its schemes."""
     is_library, is_file = bool(_LIBRARY.search(plugin)), plugin.endswith(".py") or os.sep in plugin
     if (is_library or is_file) and not os.path.isfile(plugin):
         raise errors.not_found(f"there is no plugin file {plugin}")
     if is_library:
-        raise errors.unimplemented(
-            f"{plugin}: a plugin in a C library cannot be loaded yet; give a Python module"
-        )
+        from headrace._src.capi.plugins import register_filesystem_plugin
+
+        register_filesystem_plugin(plugin)
+        return
     sys.path.append(os.getcwd())  # Its author may not have installed it.
     try:
         (runpy.run_path if is_file else importlib.import_module)(plugin)

@@ -133,7 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     summary = "check that filesystems behave as Headrace expects, inside a new folder"
     add = command("check-filesystem", "checking", summary).add_argument
     add("uris", metavar="URI", nargs="*", help="where to check (default: each registered scheme)")
-    summary = "a Python module or file that registers a scheme; may repeat"
+    summary = "a Python module or file, or a C library, that registers a scheme; may repeat"
     add("--plugin", metavar="MODULE_OR_LIBRARY", action="append", default=[], help=summary)
 
     command("demo", "demo.show", "read newly drawn digits with a small trained model")

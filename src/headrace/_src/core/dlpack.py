@@ -54,13 +54,32 @@ class Header(ctypes.Structure):
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+_rename = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_SetName", ctypes.pythonapi)
+)
+_FRESH, _USED = b"dltensor", b"used_dltensor"  # A capsule does not copy its name.
+
+
+def capsule_at(address: int) -> Any:
+    """A capsule for a DLManagedTensor. Only its consumer calls the deleter."""
+    return _new_capsule(address, _FRESH, None)
+
+
+def released(capsule: Any) -> int:
+    """The address of its DLManagedTensor, whose deleter the caller must now call."""
+    address = _pointer_in(capsule, _FRESH)
+    _rename(capsule, _USED)
+    return address
 
 
 def header_of(capsule: Any) -> Header:
     if type(capsule).__name__ != "PyCapsule":
         raise TypeError(f"a DLPack capsule is needed, got a {type(capsule).__name__}")
     try:
-        return Header.from_address(_pointer_in(capsule, b"dltensor"))
+        return Header.from_address(_pointer_in(capsule, _FRESH))
     except ValueError:
         raise invalid(
             f'the capsule must be named "dltensor", and can be used only once; got {capsule!r}'

@@ -83,6 +83,7 @@ class Library:
         self.definitions = {each.signature.name: each for each in function_defs}
         self.producer = producer
         self.guards_gradients = False  # Off where the caller deals with custom gradients.
+        self.keeps_devices = False  # A file's devices are those of the machine that wrote it.
         self._op_defs = op_defs
         self._converted: dict[Any, Function] = {}
         self._open: list[str] = []
@@ -270,6 +271,8 @@ class Converter:
         node = self._by_name[node_def.name] = Node(
             op, inputs, attrs, self.prefix + node_def.name, controls
         )
+        if self.library.keeps_devices:
+            node.device = node_def.device
         self.nodes.append(node)
         declared = [(each, d) for each in op.signature.outputs for d in each.declared(attrs)]
         for value, (argument, dtype) in zip(node.outputs, declared, strict=True):

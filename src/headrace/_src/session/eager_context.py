@@ -48,6 +48,15 @@ class _Thread(threading.local):
     policy: str | None = None
 
 
+def _structured(function: Function) -> Function:
+    """Its nodes still ask for their devices, which the copies that passes make do not."""
+    devices = {node.name: node.device for node in function.walk() if node.device}
+    function = structured(function)
+    for node in function.walk() if devices else ():
+        node.device = devices.get(node.name, "")
+    return function
+
+
 class EagerContext:
     """`config` is a ConfigProto, and `policy` one of `placement.POLICIES`."""
 
@@ -133,6 +142,7 @@ class EagerContext:
                 refuse_missing(self.library.reader.missing_ops([node_def]), can_cut=False)
             except UnimplementedError as error:  # TensorFlow's code for an op with no kernel.
                 raise not_found(error.message) from None
+            self.library.reader.keeps_devices = True
             try:
                 op, known = self.library.decoded(node_def)
             except OpError as error:
@@ -140,11 +150,12 @@ class EagerContext:
         if any(each.is_reference for each in (*op.signature.inputs, *op.signature.outputs)):
             raise UnimplementedError(None, None, f"{name} uses TF1 references, so needs a graph")
         whole = Node(op, (), known, name, specs=())
-        whole.attrs = whole.map_functions(structured)
+        whole.attrs = whole.map_functions(_structured)
         if self.device(device, not self.is_soft) is HOST_DEVICE:
             for node in (whole, *(x for each in whole.functions() for x in each.walk())):
                 is_named = not {"shared_name", "seed"}.isdisjoint(node.attrs)
-                if node.op.takes_context and (is_named or hasattr(node.op, "kernel_defs")):
+                has_state = node.op.takes_context and (is_named or hasattr(node.op, "kernel_defs"))
+                if has_state and not device_registry.resolve(node.device).is_remote:
                     node.attrs = node.attrs | {OWNER_ATTR: self._resources}
         if name in self.engines and whole.attrs["f"] not in executables:
             self.engines[name](whole.attrs["f"])

@@ -1,7 +1,6 @@
 """TF1 functions that later versions renamed or dropped."""
 
 import datetime
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from headrace._src.api.maths.clipping import clip_by_norm
 from headrace._src.api.v1.spelling import either
 from headrace._src.api.v1.variable_scopes import name_scope
 from headrace._src.base import dtypes
-from headrace._src.base.errors import not_found, unimplemented
+from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
@@ -122,13 +121,3 @@ def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Any
     """Scaled down, if need be, until its norm over its number of elements is `clip_norm`."""
     t = convert(t)
     return clip_by_norm(t, clip_norm * raw.Cast(raw.Size(t), DstT=t.dtype))
-
-
-def load_op_library(library_filename: Any) -> Any:
-    """Always an error: such a library is linked to TensorFlow's C++."""
-    if not os.path.isfile(library_filename):
-        raise not_found(f"there is no library at {os.fsdecode(library_filename)}")
-    raise unimplemented(
-        f"{library_filename} holds ops built on TensorFlow's C++, which Headrace cannot load; "
-        "headrace.extend.register_op adds an op in Python"
-    )

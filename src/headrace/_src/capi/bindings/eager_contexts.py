@@ -1,12 +1,17 @@
 """Eager contexts and their functions."""
 
 import dataclasses
+import threading
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.base.errors import invalid
 from headrace._src.capi.bindings.device_lists import DeviceList
 from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.values import fill_buffer, parse
+from headrace._src.core.cpus import home_of
+from headrace._src.core.devices import Device
 from headrace._src.session.eager_context import EagerContext
 
 _POLICIES = ("explicit", "warn", "silent", "silent_for_int32")
@@ -21,6 +26,28 @@ class ContextOptions:
 
 class Context(EagerContext):
     number = 0  # Its handle.
+
+    def __init__(self, config: Any, is_asynchronous: bool, policy: str) -> None:
+        super().__init__(config, is_asynchronous, policy)
+        self.custom_devices: dict[str, Any] = {}
+        self.described = threading.local()  # Its `op` is the last EagerOp that a thread has run.
+        self.endings: list[Callable[[], None]] = []
+
+    def device(self, name: str, is_exact: bool = True) -> Device:
+        return self.custom_devices.get(name) or super().device(name, is_exact)
+
+    def destination(self, op: Any) -> str:
+        """The device to ask for. A custom one may claim or turn down an op on its tensors."""
+        self.described.op = weakref.ref(op)
+        homes = {home for each in op.inputs if (home := home_of(each.tensor)).is_custom}
+        if op.device in self.custom_devices or len(homes) != 1:
+            return op.device
+        return homes.pop().destination(op)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        super().close()
+        while self.endings:
+            self.endings.pop()()
 
 
 def _policy(number: int) -> str:

@@ -129,11 +129,12 @@ class EagerOp:
         _, op, attrs = known
         if room is not None and room < len(attrs.dtypes):
             raise invalid(f"{self.name} has {len(attrs.dtypes)} outputs, and room for {room}")
+        device = context.destination(self) if context.custom_devices else self.device
         if self.cancellation is None:
-            outputs = context.execute(op, inputs, attrs, self.device)
+            outputs = context.execute(op, inputs, attrs, device)
         else:
             with self.cancellation:
-                outputs = context.execute(op, inputs, attrs, self.device)
+                outputs = context.execute(op, inputs, attrs, device)
         self.inputs, self._coming = [], []
         return outputs
 

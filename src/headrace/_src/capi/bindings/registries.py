@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.base import dtypes
@@ -45,17 +46,25 @@ def TF_GetAllOpList() -> Any:
     return new_buffer(_op_list(_public_names()))
 
 
-def TF_LoadLibrary(path: str) -> Any:
-    """A library adds its ops, through this API, while it is being loaded."""
-    before = set(registry.names())
+def opened_library(path: str) -> ctypes.CDLL:
     try:
         # cffi holds the GIL while it loads, and so would the library's calls back into Python.
-        library = ctypes.CDLL(path)
+        return ctypes.CDLL(path)
     except OSError as error:
         hint = " Ops that are built on TensorFlow's C++ classes cannot be loaded."
         raise not_found(f"{error}.{hint * ('undefined symbol: _Z' in str(error))}") from None
+
+
+def loaded_ops(load: Callable[[], ctypes.CDLL]) -> Any:
+    """The TF_Library. A library adds its ops, through this API, while it is being loaded."""
+    before = set(registry.names())
+    library = load()
     added = _op_list([name for name in registry.names() if name not in before]).SerializeToString()
     return _libraries.setdefault(library._handle, (ffi.from_buffer(added), added))
+
+
+def TF_LoadLibrary(path: str) -> Any:
+    return loaded_ops(lambda: opened_library(path))
 
 
 def TF_GetOpList(library: tuple[Any, bytes]) -> tuple[Any, ...]:

@@ -47,6 +47,8 @@ class SessionHandle:
         live_sessions.add(self.session)
 
     def close(self) -> None:
+        if self.session._resources not in served.values():
+            self.session._resources.reset_nodes()  # Kernels in C are deleted now, not by chance.
         self.session.close()
         self.steps = {}
 
