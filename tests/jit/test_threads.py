@@ -59,6 +59,14 @@ def test_the_lowest_cap_holds(machine, monkeypatch):
     assert config.get_intra_op_parallelism_threads() == 0
 
 
+def test_a_session_caps_threads_that_have_not_started(machine):
+    v1 = tf.compat.v1
+    v1.Session(config=v1.ConfigProto(intra_op_parallelism_threads=3)).close()
+    settings.threads.started = settings.thread_count()
+    v1.Session(config=v1.ConfigProto(intra_op_parallelism_threads=2)).close()
+    assert settings.thread_count() == 3
+
+
 def test_one_thread_starts_no_worker():
     run_script("""
 import headrace, threading

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from headrace._src.base import forks, runtime_metrics
+from headrace._src.base import forks, runtime_metrics, settings
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid, unimplemented
 from headrace._src.core import cancellation, device_registry
@@ -57,6 +57,9 @@ class Session:
         self._timeout_ms = config.operation_timeout_in_ms if config else 0
         self._is_soft = config.allow_soft_placement if config else current_trace() is None
         self._cpu_count = config.device_count.get("CPU", 1) if config else 1
+        if config and config.intra_op_parallelism_threads > 0:
+            # As in TensorFlow, sessions share one pool, so a later one's number is only a hint.
+            settings.cap_threads(config.intra_op_parallelism_threads)
         self._resources = Resources()
         self._programs: dict[Any, tuple[Program, bool]] = {}
         self._edits, self._placed = self._graph._edits, 0
