@@ -66,7 +66,7 @@ def body_of(function: Function, bind: Binder) -> Body:
             if node.outputs == function.results:  # Some parameters are not used.
                 body = bind(node, node.attrs["f"])
                 used = _getter(list(map(function.parameters.index, node.inputs)))
-                return lambda context, arguments: body(context, used(arguments))  # type: ignore[arg-type]
+                return lambda context, arguments: body(context, used(arguments))
     return Interpreter(function, bind)
 
 

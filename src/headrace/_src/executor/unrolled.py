@@ -94,9 +94,9 @@ def unrolled(function: Function, steps: Sequence[Step]) -> Body:
 
 def _shortcut(node: Node) -> Callable[[Any], Any] | None:
     """One call into NumPy, on the first input, for the ops that work out sizes and positions."""
-    (first, *others), result = node.inputs or [None], node.outputs[0]
-    if first is None or node.fault:
+    if not node.inputs or node.fault:
         return None
+    (first, *others), result = node.inputs, node.outputs[0]
     is_index = {first.dtype, result.dtype} <= {dtypes.int32, dtypes.int64}
     match node.op.name, [value.constant for value in others]:
         case "StridedSlice", [np.ndarray() as begin, np.ndarray() as end, np.ndarray() as step]:
