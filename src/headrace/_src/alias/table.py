@@ -187,6 +187,9 @@ TABLE = {
     "python.ops.init_ops": _INITIALIZERS,
     "python.ops.lookup_ops": "*v1.lookup",
     "python.ops.math_ops": "*v1.math",
+    "python.ops.nn python.ops.nn_ops": "avg_pool2d=nn.avg_pool2d",
+    "python.ops.string_ops": """string_to_hash_bucket=strings.to_hash_bucket
+        string_to_number=strings.to_number""",
     "python.ops.variables": "RefVariable=Variable VariableV1=v1.Variable "
     + _helpers("PartitionedVariable"),
     "python.ops.resource_variable_ops": """BaseResourceVariable=Variable ResourceVariable=Variable
