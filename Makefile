@@ -1,7 +1,7 @@
 # Each target makes the environment that it needs, and updates it when pyproject.toml changes.
 
 PYTHON ?= python3
-PYTEST_FLAGS ?= -n auto --maxprocesses 4
+PYTEST_FLAGS ?= -n auto --maxprocesses 4 --dist loadgroup
 MODELS ?= build/models
 
 # Many tests start a new Python, and each would compile the sources again.
