@@ -2,7 +2,7 @@
 
 A fork copies no other thread, so a lock that one of them held would stay held for ever. Most locks
 here guard a value that is whole at every moment, and the child just frees them. The fork waits for
-the few that guard work which must not be left half done, and for imports.
+the few that guard work which must not be left half done, for imports, and for NumPy's BLAS.
 """
 
 import _imp
@@ -13,15 +13,19 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 Lock = TypeVar("Lock")
+Result = TypeVar("Result")
 
 _LONGEST_WAIT_FOR_IMPORTS = 10.0  # Seconds. A thread may stay inside an import for ever.
 _freed: weakref.WeakSet[Any] = weakref.WeakSet()
 _awaited: list[Any] = []
 _endless_imports: weakref.WeakSet[Any] = weakref.WeakSet()
 _forking = threading.local()
+_forkers: set[int] = set()  # The threads that are about to fork.
+_busy: set[int] = set()  # Those that are in a function which a fork waits for.
 
 
 def freed(made: Lock) -> Lock:
@@ -44,6 +48,24 @@ def awaited(made: Lock) -> Lock:
     return made
 
 
+def outside_forks(function: Callable[..., Result]) -> Callable[..., Result]:
+    """The function, for which a fork will wait. It must wait for no other thread itself."""
+
+    def guarded(*arguments: Any, **options: Any) -> Result:
+        thread = threading.get_ident()
+        try:
+            _busy.add(thread)
+            while _forkers and thread not in _forkers:
+                _busy.discard(thread)
+                time.sleep(0.001)
+                _busy.add(thread)
+            return function(*arguments, **options)
+        finally:
+            _busy.discard(thread)
+
+    return guarded
+
+
 def _foreign_imports() -> list[Any]:
     """The locks of the modules that other threads are importing."""
     references = getattr(importlib._bootstrap, "_module_locks", {})  # type: ignore[attr-defined]
@@ -55,12 +77,14 @@ def _foreign_imports() -> list[Any]:
 def _before() -> None:
     """Holds nothing while it waits, since an import or one lock's holder may need another lock."""
     end, _forking.held = time.monotonic() + _LONGEST_WAIT_FOR_IMPORTS, []
+    _forkers.add(thread := threading.get_ident())
     while True:
         _imp.acquire_lock()  # No import starts while this is held.
         held = [each for each in _awaited if each.acquire(blocking=False)]
         _forking.held = [_imp.release_lock, *(each.release for each in held)]
         imports = _foreign_imports()
-        if len(held) == len(_awaited) and not imports:
+        is_busy = bool(_busy - {thread})
+        if len(held) == len(_awaited) and not imports and not is_busy:
             return
         _release()
         if time.monotonic() > end:
@@ -68,7 +92,7 @@ def _before() -> None:
         for each in _awaited:  # Takes a turn, or busy threads could keep the fork waiting for ever.
             with each:
                 pass
-        if imports:
+        if imports or is_busy:
             time.sleep(0.001)
 
 
@@ -77,8 +101,15 @@ def _release() -> None:
         _forking.held.pop()()
 
 
+def _in_parent() -> None:
+    _release()
+    _forkers.discard(threading.get_ident())
+
+
 def _in_child() -> None:
     _release()
+    _forkers.clear()
+    _busy.clear()
     for each in [*_freed, *_property_locks()]:
         if not (hasattr(each, "_is_owned") and each._is_owned()):
             each._at_fork_reinit()
@@ -95,4 +126,4 @@ def _property_locks() -> list[Any]:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_parent=_release, after_in_child=_in_child)
+    os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
