@@ -13,6 +13,7 @@
 ;
 ; The pool's words come in groups that lie on separate cache lines:
 ;    0  a count of shared steps, which workers watch     1, 2  the step's kernel and arguments
+;    3  whether the call has been stopped
 ;   16  tasks not yet finished
 ;   32  whether a caller owns the pool    33  the thread count    34  sched_yield
 ;   35  clock_gettime    36  the monotonic clock's number    37  whether Python may be called
@@ -24,6 +25,7 @@
 ; The caller has a watch: its fuel, when its patience ends, the call and the pool. It reads the clock
 ; when the fuel runs out, and calls back when its patience does. The callback gives new patience, in
 ; nanoseconds. If it gives none, the call is stopped: the caller skips every task that it comes to.
+; A worker's watch has no call. When its fuel runs out, it sees whether the caller has stopped.
 
 ; Whether the call goes on. If not, the fuel stays spent.
 define internal i1 @look_up(ptr %watch) nounwind {
@@ -33,6 +35,13 @@ start:
   %due = extractvalue {i64, i64, ptr, ptr} %held, 1
   %call = extractvalue {i64, i64, ptr, ptr} %held, 2
   %pool = extractvalue {i64, i64, ptr, ptr} %held, 3
+  %is_worker = icmp eq ptr %call, null
+  br i1 %is_worker, label %follow, label %lead
+follow:
+  %halt = call i64 @word(ptr %pool, i64 3)
+  %is_halted = icmp ne i64 %halt, 0
+  br i1 %is_halted, label %stop, label %refuel
+lead:
   %patience = getelementptr i64, ptr %call, i64 5
   %before = load i64, ptr %patience
   %was_stopped = icmp eq i64 %before, 0
@@ -73,14 +82,12 @@ refuel:
   store i64 FUEL, ptr %watch
   ret i1 true
 stop:
+  store i64 0, ptr %watch
   ret i1 false
 }
 
-; `pool` is null where steps may not be shared, and `watch` is null on workers.
+; `pool` is null where steps may not be shared.
 define internal void @perform(ptr %kernel, ptr %arguments, i64 %task, i64 %thread, ptr %pool, ptr %watch, i64 %burnt) nounwind {
-  %is_worker = icmp eq ptr %watch, null
-  br i1 %is_worker, label %choose, label %burn
-burn:
   %fuel = load i64, ptr %watch
   %left = sub i64 %fuel, %burnt
   store i64 %left, ptr %watch
@@ -256,7 +263,19 @@ check:
   %round = phi i64 [0, %announce], [%next_round, %wait]
   %left = call i64 @word(ptr %pool, i64 16)
   %is_finished = icmp eq i64 %left, 0
-  br i1 %is_finished, label %return, label %wait
+  br i1 %is_finished, label %return, label %linger
+linger:
+  ; A worker's task may be a whole loop.
+  %low = and i64 %round, 255
+  %is_due = icmp eq i64 %low, 255
+  br i1 %is_due, label %look, label %wait
+look:
+  %goes_on = call i1 @look_up(ptr %watch)
+  br i1 %goes_on, label %wait, label %halt
+halt:
+  %halted = getelementptr i64, ptr %pool, i64 3
+  store atomic i64 1, ptr %halted monotonic, align 8
+  br label %wait
 wait:
   call void @relax(ptr %pool, i64 %round)
   %next_round = add i64 %round, 1
@@ -268,6 +287,9 @@ return:
 ; Returns once the pool has been idle for about half a millisecond. The thread then sleeps in Python.
 define internal void @serve(ptr %pool, i64 %self) nounwind {
 start:
+  %own = alloca {i64, i64, ptr, ptr}
+  %fresh = insertvalue {i64, i64, ptr, ptr} {i64 FUEL, i64 0, ptr null, ptr null}, ptr %pool, 3
+  store {i64, i64, ptr, ptr} %fresh, ptr %own
   br label %watch
 watch:
   %seen = phi i64 [-1, %start], [%count, %help], [%seen, %wait]
@@ -276,7 +298,7 @@ watch:
   %is_new = icmp ne i64 %count, %seen
   br i1 %is_new, label %help, label %idle
 help:
-  call void @work(ptr %pool, i64 %self, ptr null, i64 0)
+  call void @work(ptr %pool, i64 %self, ptr %own, i64 0)
   br label %watch
 idle:
   %is_late = icmp ugt i64 %round, 25000
@@ -358,6 +380,8 @@ claim:
   br i1 %is_claimed, label %together, label %alone
 together:
   call void @walk(ptr %table, i64 %first, i64 %stop, i64 0, ptr %pool, ptr %watch)
+  %halted = getelementptr i64, ptr %pool, i64 3
+  store atomic i64 0, ptr %halted monotonic, align 8
   store atomic i64 0, ptr %owner release, align 8
   br label %return
 alone:
