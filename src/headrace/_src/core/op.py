@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from headrace._src.base import dtypes, limits
+from headrace._src.base import dtypes, forks, limits
 from headrace._src.base.dtypes import Array, DType, numpy_dtype
 from headrace._src.base.errors import (
     OpError,
@@ -37,6 +37,16 @@ def with_attrs(rule: Callable[..., Any], attrs: Attrs) -> dict[str, Any]:
     if rule.__code__.co_flags & inspect.CO_VARKEYWORDS:
         return dict(attrs)
     return {name: attrs[name] for name in keywords_of(rule) if name != "context"}
+
+
+_BLAS_FAMILIES = {
+    f"headrace._src.ops.{family}"
+    for line in (
+        "audio convolution convolution_gradients crops cudnn_rnn decompositions einsum fused",
+        "matmul matrix_functions recurrent_cells solvers",
+    )
+    for family in line.split()
+}
 
 
 class Op:
@@ -191,6 +201,11 @@ class Op:
             functools.partial(self.kernel, **keywords) if keywords else self.formula or self.kernel
         )
 
+    def _fork_safe_kernel(self, attrs: Attrs) -> Callable[..., Any]:
+        """A fork while another thread is in OpenBLAS hangs both that thread and the child."""
+        kernel, family = self._kernel_with(attrs), getattr(self.kernel, "__module__", "")
+        return forks.outside_forks(kernel) if family in _BLAS_FAMILIES else kernel
+
     def bare(self, attrs: Attrs) -> Callable[..., Any] | None:
         """The kernel, if it takes flat arrays as they are and gives one result for `as_held`."""
         is_plain = self.has_one_output and not (self.takes_context or self.has_list_input)
@@ -200,14 +215,14 @@ class Op:
         """As `bare`, but a list of inputs comes as a list, and there may be several results."""
         outputs = self.signature.outputs
         is_plain = outputs and not self.takes_context and not any(x.is_list for x in outputs)
-        return self._kernel_with(attrs) if is_plain and not any(self._narrow(attrs)) else None
+        return self._fork_safe_kernel(attrs) if is_plain and not any(self._narrow(attrs)) else None
 
     def bind(self, attrs: Attrs) -> Callable[..., list[Array]]:
         """The kernel as a function from flat arrays (and `context=`) to a list of arrays."""
         if (owner := attrs.get(OWNER_ATTR)) is not None:
             inner = self.bind({name: x for name, x in attrs.items() if name != OWNER_ATTR})
             return lambda *arrays, context: inner(*arrays, context=context.within(owner))
-        kernel, narrow = self._kernel_with(attrs), self._narrow(attrs)
+        kernel, narrow = self._fork_safe_kernel(attrs), self._narrow(attrs)
         outputs = self.signature.outputs
         held = [numpy_dtype(dtype) for dtype in self.output_dtypes(attrs)]
         if self.bare(attrs):
