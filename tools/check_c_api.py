@@ -14,7 +14,6 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from tests.capi import building
 
-
 # GCC 12's search for leaks crashes on the thread-local data of libraries loaded late.
 OPTIONS = "detect_leaks=1:intercept_tls_get_addr=0"
 

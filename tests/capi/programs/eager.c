@@ -112,6 +112,8 @@ IN_CONTEXTS(e4_e5_e6_x4_execution) {
   op = op_on(context, "Neg", m, NULL);
   TFE_OpSetDevice(op, "not a device", s);
   EXPECT(TF_INVALID_ARGUMENT);
+  TFE_OpSetDevice(op, "CPU:0", s);
+  EXPECT(TF_INVALID_ARGUMENT);
   TFE_OpSetDevice(op, "/device:GPU:7", s);
   CHECK(!execute(op));
   EXPECT(TF_INVALID_ARGUMENT);

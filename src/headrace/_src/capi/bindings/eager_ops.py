@@ -153,6 +153,8 @@ def TFE_OpGetContext(op: EagerOp) -> int:
 
 
 def TFE_OpSetDevice(op: EagerOp, name: str | None) -> None:
+    if name and not name.startswith("/"):
+        raise invalid(f"{name!r} is not the name of a device: write it as in /device:CPU:0")
     op.device = device_names.merged("", name or "")
 
 
