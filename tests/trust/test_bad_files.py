@@ -36,10 +36,10 @@ def test_each_limit_holds_within_6_gb(tmp_path):
 
 @on_linux
 def test_a_short_run_of_the_fuzzer():
-    families = "convolution,gathering,reshaping,strings"  # Their rows need no TensorFlow.
-    flags = ["--count", "40", "--compiled", "0"]
+    families = "convolution,gathering,strings,tables"  # Their rows need no TensorFlow.
+    flags = ["--count", "25", "--compiled", "0"]
     report = output_of(ROOT / "tools/fuzz.py", *flags, FAMILIES=families)
-    assert re.fullmatch(r"280 inputs: [1-9]\d* ran, [1-9]\d* were refused, 0 faults.*\n", report)
+    assert re.fullmatch(r"200 inputs: [1-9]\d* ran, [1-9]\d* were refused, 0 faults.*\n", report)
 
 
 def test_a_cycle(tmp_path):

@@ -179,6 +179,13 @@ def decoders():
         yield data, graph.as_graph_def().SerializeToString(), [each.name for each in results]
 
 
+def steps_of(scenario):
+    """A scenario of that table as a graph, and the names that each of its steps runs."""
+    with tf.Graph().as_default() as graph:
+        steps = [[each.name for each in step] for step in scenario.build(tf)]
+    return messages.GraphDef.FromString(graph.as_graph_def().SerializeToString()), steps
+
+
 def graph_of(case, dtype):
     """A row of the tests' table of ops as a graph, and the names of its outputs."""
     with tf.Graph().as_default() as graph:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import shutil
+import time
 
 import numpy as np
 from google.protobuf import text_format
@@ -11,10 +12,14 @@ from google.protobuf import text_format
 import headrace as hr
 from fuzzing import mutations, samples
 from headrace._src.cli.main import main
+from headrace._src.core.context import Context, Resources
+from headrace._src.engine.program import Program
 from headrace._src.formats import tensors
 from headrace._src.formats.reading import read_graph_file
+from headrace._src.fs.policy import FilePolicy
+from headrace._src.graph.source import GraphSource
 
-KINDS = ("bytes", "graphs", "archives", "records", "decoders", "inputs", "ops")
+KINDS = ("bytes", "graphs", "archives", "records", "decoders", "inputs", "ops", "state")
 _GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "graph.pb", "graph.pbtxt")
 _CALL_SECONDS = 0.3  # A changed loop may well never end.
 
@@ -36,6 +41,21 @@ def _call(model, feeds):
     except hr.errors.OpError as error:
         assert not isinstance(error, hr.errors.InternalError | hr.errors.UnknownError), error
         return None
+
+
+def _revive(path, scratch, model, is_sure_to_end):
+    """As in TensorFlow, an unreadable file, wrong tags and wrong arguments give no OpError."""
+    try:
+        loaded = _load(
+            path, scratch, hr.saved_model.load, [OSError], tags=model.options.get("tags")
+        )
+    except RuntimeError as error:
+        assert "tags" in str(error), error
+        return
+    key = model.options.get("signature", "serving_default")
+    if is_sure_to_end and key in getattr(loaded, "signatures", ()):
+        with contextlib.suppress(hr.errors.OpError, TypeError, ValueError):
+            loaded.signatures[key](**{name: hr.constant(x) for name, x in model.feeds.items()})
 
 
 def _assert_same(got, want):
@@ -65,10 +85,11 @@ class Trials:
         with hr.Graph().as_default() as graph:
             hr.identity(hr.compat.v1.placeholder(hr.float32))
         self._echo.write_bytes(graph.as_graph_def().SerializeToString())
-        if "ops" in kinds:
+        if {"ops", "state"} & set(kinds):
             from tests.ops import table
 
             self._rows = [case for _, case in table.rows(table.Case) if case.dtypes()]
+            self._scenarios = [scenario for _, scenario in table.rows(table.Scenario)]
 
     def _run(self, random, path, scratch, feeds, **options):
         """On NumPy; and, for a share of the models that run, compiled, which must agree."""
@@ -90,11 +111,9 @@ class Trials:
         path = scratch / model.path
         results = self._run(random, path, scratch, model.feeds, **model.options)
         if any((path / name).exists() for name in _GRAPH_FILES[:2]) and random.random() < 0.5:
-            tags = model.options.get("tags")  # As in TensorFlow, two refusals are no OpError.
-            try:
-                _load(path, scratch, hr.saved_model.load, [OSError], tags=tags)
-            except RuntimeError as error:
-                assert "tags" in str(error), error
+            _revive(path, scratch, model, is_sure_to_end=results is not None)
+        if results is not None and random.random() < 0.2:
+            _call(_load(path, scratch, trainable=True, **model.options), model.feeds)
         if random.random() < 0.1:
             _command("inspect", path)
         return results
@@ -159,6 +178,22 @@ class Trials:
                     feeds[node.name] = tensors.to_array(node.attr["value"].tensor)
         options = {"inputs": list(feeds), "outputs": outputs or None}
         return self._run(random, path, scratch, feeds, **options) is not None
+
+    def state(self, random, scratch):
+        """The same for graphs with variables, queues, tables, lists or datasets, step by step."""
+        try:
+            graph, steps = samples.steps_of(random.choice(self._scenarios))
+        except Exception:  # It needs more of TensorFlow than Headrace has.
+            return False
+        mutations.spoil_graph(random, graph)
+        resources, has_run = Resources(FilePolicy(str(scratch))), False
+        for names in steps:
+            with contextlib.suppress(hr.errors.OpError):
+                fetches = [name for name in names if ":" in name]
+                function = GraphSource(graph).extract({}, fetches, names)
+                Program(function, resources)(Context(resources, time.monotonic() + 0.05), [])
+                has_run = True
+        return has_run
 
     def archives(self, random, scratch):
         source = random.choice(self._archives)
