@@ -68,7 +68,7 @@ def outside_forks(function: Callable[..., Result]) -> Callable[..., Result]:
 
 def _foreign_imports() -> list[Any]:
     """The locks of the modules that other threads are importing."""
-    references = getattr(importlib._bootstrap, "_module_locks", {})  # type: ignore[attr-defined]
+    references = getattr(importlib._bootstrap, "_module_locks", {})
     found = [reference() for reference in list(references.values())]
     unconcerned = (None, threading.get_ident())
     return [x for x in found if x and x.owner not in unconcerned and x not in _endless_imports]
@@ -122,7 +122,7 @@ def _property_locks() -> list[Any]:
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("headrace.")]
     classes = [x for module in modules for x in vars(module).values() if issubclass(type(x), type)]
     members = [member for each in set(classes) for member in vars(each).values()]
-    return [each.lock for each in members if type(each) is functools.cached_property]
+    return [vars(each)["lock"] for each in members if type(each) is functools.cached_property]
 
 
 if hasattr(os, "register_at_fork"):

@@ -36,7 +36,8 @@ class Lookout:
         looks = self._looks(call)
         next(looks)
         callback = _CALLBACK_TYPE(looks.__next__)
-        call[_CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value
+        # `ctypes.cast` would put the callback in a cycle, and so keep the context alive.
+        call[_CALLBACK] = ctypes.c_void_p.from_address(ctypes.addressof(callback)).value
         return callback
 
     def _looks(self, call: Array) -> Iterator[None]:
