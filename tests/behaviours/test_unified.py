@@ -191,7 +191,9 @@ def test_u7_traced_names_are_made_unique(engine):
 
 
 def test_u8_a_traced_tensor_has_no_eager_value(engine):
-    (traced,) = tf.function(lambda x: x, engine=engine).get_concrete_function(tf.TensorSpec([])).inputs
+    (traced,) = (
+        tf.function(lambda x: x, engine=engine).get_concrete_function(tf.TensorSpec([])).inputs
+    )
     with pytest.raises(AttributeError):
         traced.numpy()
     with pytest.raises(TypeError, match="out of scope"):

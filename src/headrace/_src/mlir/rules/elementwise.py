@@ -186,6 +186,12 @@ def _squared_difference(x: Term, y: Term) -> Term:
     return (difference := x - y) * conjugate(difference)
 
 
+@rule("SigmoidGrad TanhGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad", is_core=True)
+def _derivative(y: Term, dy: Term, *, op: Any) -> Term | None:
+    """The two need only have one size."""
+    return None if dy.shape == y.shape else op(y, hlo.reshape(dy, y.static))
+
+
 def _zero_where_zero(position: int, formula: Callable[..., Term]) -> Callable[..., Term]:
     return lambda *pair: each("select", compare("EQ", pair[position], 0), 0, formula(*pair))
 
