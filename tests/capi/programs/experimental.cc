@@ -1,6 +1,8 @@
 // The experimental eager functions, the unified API, DLPack, monitoring and sessions' extras.
 #include <pthread.h>
 
+#include <initializer_list>
+
 #include "eager_helpers.h"
 #include "graph_helpers.h"
 #include "tensorflow/c/c_api_experimental.h"
@@ -68,6 +70,10 @@ static void e17_handles_share_memory(void) {
   TFE_TensorHandle* square = execute(op_on(c, "MatMul", handle, handle));
   SHOW(((float*)TFE_TensorHandleDevicePointer(square, s))[3]);
   TFE_DeleteTensorHandle(square);
+  for (float first : {5.f, 1.f}) {
+    data[0] = first;
+    SHOW_TENSOR(TFE_TensorHandleResolve(handle, s));
+  }
   CHECK(released == 0);
   TFE_DeleteTensorHandle(handle);
   CHECK(released == 1);
@@ -79,6 +85,8 @@ static void e17_handles_share_memory(void) {
     CHECK(!TFE_NewTensorHandleFromDeviceMemory(c, CPU0, TF_FLOAT, dims, 2, data, 8, count_release, &released, s));
     EXPECT(TF_INVALID_ARGUMENT);
     CHECK(released == 3);
+    CHECK(!TFE_NewTensorHandleFromDeviceMemory(c, CPU0, TF_FLOAT, NULL, 0, NULL, 4, NULL, NULL, s));
+    EXPECT(TF_INVALID_ARGUMENT);
   }
   CHECK_TENSOR(value_of(TFE_NewTensorHandleFromScalar(TF_FLOAT, data + 2, sizeof(float), s)), "float[] 3");
   TF_Tensor* tensor = TFE_AllocateHostTensor(c, TF_FLOAT, dims, 2, s);

@@ -18,7 +18,7 @@ int main(int count, char** arguments) {
   begin(count, arguments);
   RUN(d1_d8_registration);
   RUN(d2_to_d6_copies_and_ops);
-  RUN(d7_variables);
+  RUN(d7_variables_asynchronously);
   RUN(d8_packing_and_pinning);
   RUN(v2_v3_files);
   RUN(v1_v6_temporary_names_and_libraries);

@@ -1,4 +1,4 @@
-// Headrace alone. The real library's servers listen on every interface, and cannot be stopped.
+// Headrace alone. It passes on the real library too, but there it listens on every interface.
 #include <signal.h>
 #include <unistd.h>
 
@@ -29,6 +29,20 @@ static TF_Buffer* server_def(const char* job, int index, int count, const char* 
 static TFE_TensorHandle* run_on(TFE_Op* op, const char* device) { return TFE_OpSetDevice(op, device, s), execute(op); }
 
 static void on_signal(int number) {}
+
+static void r4_a_cluster_of_one_only_names_this_process(void) {
+  if (!on_headrace()) return;
+  TFE_Context* context = new_context(0);
+  TF_Buffer* definition = server_def("alone", 0, 0, "alone", 2);
+  TFE_ContextSetServerDef(context, 0, definition->data, definition->length, s);
+  TFE_TensorHandle* x = handle_of(int_scalar(1));
+  CHECK_TEXT(TFE_TensorHandleDeviceName(x, s), ON("alone", 0));
+  CHECK(TFE_ContextCheckAlive(context, TASK("alone", 0), s));
+  TFE_DeleteContext(context);
+  CHECK_TEXT(TFE_TensorHandleDeviceName(x, s), CPU0);
+  TFE_DeleteTensorHandle(x);
+  TF_DeleteBuffer(definition);
+}
 
 static void r1_r13_a_worker_computes(void) {
   CHECK(!TFE_GetServerDef("nonsense", s));
@@ -173,6 +187,7 @@ int main(int count, char** arguments) {
     TF_DeleteBuffer(definition);
   }
   c = new_context(0);
+  RUN(r4_a_cluster_of_one_only_names_this_process);
   RUN(r1_r13_a_worker_computes);
   RUN(r2_inputs_from_other_tasks);
   RUN(r8_r9_a_function_spans_tasks);

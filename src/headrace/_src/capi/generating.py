@@ -56,7 +56,8 @@ def _trampoline(function: Prototype, module: str) -> str:
     call = f"(({function.pointer_type})binding_)({arguments})"
     lines = ["static void* slot_;"]
     if function.result == "void":
-        ended = (each.name for each in function.parameters if each.mark == "!")
+        is_forgiving = "Delete" in function.name or status == "NULL"
+        ended = (each.name for each in function.parameters if each.mark == "!" and is_forgiving)
         lines += [f"if (!{name}) {{ TF_SetStatus({status}, TF_OK, 0); return; }}" for name in ended]
         last = f"if (binding_) {call};"
     else:

@@ -28,8 +28,9 @@ _modules: dict[str, types.ModuleType] = {}
 
 
 def _fingerprint() -> str:
-    digest = hashlib.sha256(f"{headrace.__headrace_version__} {sys.version}".encode())
-    for path in sorted([*generating.SHIM.glob("*.*"), *generating.SHIM.parent.glob("tables/*")]):
+    facts = headrace.__headrace_version__, os.uname().machine, os.environ.get("CFLAGS")
+    digest, folder = hashlib.sha256(repr(facts).encode()), generating.SHIM.parent
+    for path in sorted(x for part in ("*.py", "shim/*.*", "tables/*") for x in folder.glob(part)):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -2,7 +2,7 @@
 
     const int64_t* dims[count]   a list (bytes, of `void` or `char`); `count` is not passed on
     const char* name?            may be null, which gives None; so does a negative count
-    TF_Graph* graph!             the call ends this handle; in a `void` function, null does nothing
+    TF_Graph* graph!             the call ends this handle; deleting a null one does nothing
     ...) = -1                    the result on failure, if it is not zero
     ...) as _ZN10tensorflow...   the symbol of a C++ function of the namespace `tensorflow`
 

@@ -125,8 +125,8 @@ static void d2_to_d6_copies_and_ops(void) {
   TFE_DeleteContext(context);
 }
 
-static void d7_variables(void) {
-  TFE_Context* context = new_context(0);
+static void d7_variables_asynchronously(void) {
+  TFE_Context* context = new_context(1);
   Logger logger = {CUSTOM0, false, 0};
   add_logger(context, &logger, false);
   TFE_Op* op = placed(op_on(context, "VarHandleOp", NULL, NULL), CUSTOM0);

@@ -262,6 +262,7 @@ static void k6_e5_e15_kernels_that_fail_or_wait(void) {
   TF_JoinThread(later.thread);
   if (on_headrace()) {
     CHECK(!execute(op_on(context, "NoOutput", NULL, NULL))), EXPECT(TF_INTERNAL);
+    TF_RegisterKernelBuilder("g", TF_NewKernelBuilder("NoKernel", "CPU", NULL, NULL, NULL), s), EXPECT(TF_INVALID_ARGUMENT);
     TF_RegisterKernelBuilder("f", TF_NewKernelBuilder("Neg", "CPU", NULL, do_nothing, NULL), s), EXPECT(TF_UNIMPLEMENTED);
   }
   TFE_DeleteContext(context);

@@ -1,4 +1,5 @@
 // Behaviours U, for experimental.cc.
+#include <link.h>
 
 static TF_ExecutionContext* new_eager(void) {
   TFE_ContextOptions* options = TFE_NewContextOptions();
@@ -57,6 +58,11 @@ static TF_AbstractTensor* parameter(TF_ExecutionContext* trace) {
   return TF_AddFunctionParameter(trace, TF_FLOAT, {-1, NULL}, s);
 }
 
+static bool has_loaded(const char* part) {
+  auto matches = [](dl_phdr_info* library, size_t, void* part) { return (int)!!strstr(library->dlpi_name, (char*)part); };
+  return dl_iterate_phdr(matches, (void*)part);
+}
+
 static void u2_an_unknown_engine(void) {
   TF_SetTracingImplementation("steam", s);
   CHECK(strstr(TF_Message(s), "steam"));
@@ -88,6 +94,7 @@ static void u1_u4_u5_u7_tracing_with_both_engines(void) {
     first = apply(eager, "two_sums", NULL, a = abstract(2), b = abstract(3), &second);
     CHECK_TENSOR(value_behind(first), "float[] 5");
     CHECK_TENSOR(value_behind(second), "float[] 6");
+    CHECK(!on_headrace() || has_loaded("jaxlib"));  // Ours runs mlir's functions through XLA.
     TF_DeleteAbstractTensor(a);
     TF_DeleteAbstractTensor(b);
     TF_DeleteExecutionContext(eager);

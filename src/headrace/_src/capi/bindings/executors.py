@@ -39,9 +39,6 @@ def TFE_ExecutorClearError(handle: ExecutorHandle) -> None:
 
 
 def TFE_ContextSetExecutorForThread(context: Context, handle: ExecutorHandle) -> None:
-    # Ops on variables must keep their order across the change.
-    if (queue := context.executor._queue) is not None and handle.executor is not context.executor:
-        queue.drain()
     context.thread.executor = handle.executor
 
 

@@ -1,7 +1,7 @@
 """Handles that share memory with the caller, directly or through DLPack."""
 
+import ctypes
 import math
-import struct
 from typing import Any
 
 from headrace._src.base import dtypes
@@ -11,12 +11,27 @@ from headrace._src.capi import tensors
 from headrace._src.capi.bindings.eager_contexts import Context
 from headrace._src.capi.bindings.eager_extras import TFE_TensorHandleDeviceID
 from headrace._src.capi.bindings.eager_handles import Handle, TFE_NewTensorHandle, new_handle
-from headrace._src.capi.callbacks import freed_by_caller
+from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.native import ffi, lib
-from headrace._src.capi.values import present
+from headrace._src.capi.values import fill, present
 from headrace._src.core import dlpack
 from headrace._src.core.cpus import HOST_DEVICE, home_of
 from headrace._src.core.tensor import Tensor
+
+
+class _Foreign(Handle):
+    """Its owner may write to the memory at any time, so no copy of that is kept."""
+
+    __slots__ = ()
+
+    def resolved(self) -> Any:
+        return tensors.owned(tensors.new_tensor(self.tensor._array, self.tensor._dtype))
+
+
+def _foreign_handle(tensor: Tensor) -> int:
+    handle = _Foreign(tensor)
+    handle.number = HANDLES["TFE_TensorHandle"].add(handle)
+    return handle.number
 
 
 def _memory(handle: Handle) -> Array:
@@ -61,14 +76,17 @@ def TFE_NewTensorHandleFromDeviceMemory(
     keeper = ffi.gc(data, lambda data: deallocator and deallocator(data, length, argument))
     try:
         _check_dims(dims)
+        if 0 not in dims:
+            present(data, "data")
         if not context.device(device).is_host_memory:
             raise invalid(f"the memory must be on a CPU device of this process, got {device}")
         fields = {"type": dtype, "rank": len(dims), "dims": (held := ffi.new("int64_t[]", dims))}
-        fields |= {"data": ffi.cast("char*", data), "length": length if data else 0}
+        fields |= {"data": ffi.cast("char*", data), "length": length}
         array = tensors.borrowed(ffi.new("TF_Tensor*", fields), keeper)
         del held
         tensor = Tensor(array if array.flags.aligned else array.copy(), tensors.dtype_of(dtype))
-        return new_handle(context.copy(tensor, device))
+        tensor = context.copy(tensor, device)
+        return new_handle(tensor) if array.dtype.hasobject else _foreign_handle(tensor)
     except BaseException:
         ffi.release(keeper)
         raise
@@ -102,8 +120,14 @@ def TFE_NewTensorHandleFromScalar(dtype: int, data: bytes) -> int:
 
 
 def TFE_GetDLDevice(handle: Handle) -> Any:
+    """The caller uses C++'s `delete`, so it comes from the program's `new`, if it has one."""
     _memory(handle)
-    return freed_by_caller(struct.pack("ii", dlpack.CPU, TFE_TensorHandleDeviceID(handle)))
+    process = ctypes.CDLL(None)
+    allocate = getattr(process, "_Znwm", process.malloc)
+    allocate.restype = ctypes.c_void_p
+    device = ffi.cast("int32_t*", allocate(ctypes.c_size_t(8)))
+    fill(device, [dlpack.CPU, TFE_TensorHandleDeviceID(handle)])
+    return device
 
 
 def TFE_HandleToDLPack(handle: Handle) -> Any:
@@ -115,4 +139,4 @@ def TFE_HandleToDLPack(handle: Handle) -> Any:
 def TFE_HandleFromDLPack(managed: Any, context: Context) -> int:
     """A tensor that is refused stays the caller's."""
     capsule = dlpack.capsule_at(int(ffi.cast("uintptr_t", present(managed, "the DLPack tensor"))))
-    return new_handle(Tensor(*dlpack.from_capsule(capsule)))
+    return _foreign_handle(Tensor(*dlpack.from_capsule(capsule)))

@@ -29,15 +29,16 @@ class Instance:
         if kernel.create:
             with lent("TF_OpKernelConstruction", self) as number:
                 self._state = kernel.create(number)
-        self._delete = kernel.delete
+        self._delete = kernel.delete  # As in TensorFlow, it is called after a failure too.
+        if (error := self.error) is not None:
+            self.error = None  # Its traceback will hold this instance.
+            raise error
 
     @property
     def operation(self) -> "Instance":
         return self
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        if self.error is not None:
-            raise type(self.error)(None, None, self.error.message)
         call = Call(self, arrays)
         with lent("TF_OpKernelContext", call) as number:
             if self._kernel.is_asynchronous:

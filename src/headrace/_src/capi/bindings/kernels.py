@@ -73,7 +73,10 @@ def TF_RegisterKernelBuilder(label: str | None, kernel: Kernel) -> None:
     op = registry.find(name) if kernel.definition.device_type in _DEVICE_TYPES else None
     if op is not None and not hasattr(op, "kernel_defs"):
         raise unimplemented(f"the op {name} has its own kernel, which C cannot replace")
-    registered.setdefault(name, []).append(kernel)
+    known = registered.setdefault(name, [])
+    # A library that calls its own TF_InitKernel may have that called again.
+    if all(vars(each) != vars(kernel) for each in known):
+        known.append(kernel)
 
 
 def initialise(library: ctypes.CDLL, path: str) -> None:

@@ -4,6 +4,7 @@ The process has one cluster, with a worker for each task that any context names.
 never contacted: they only tell whether a task is still the same one.
 """
 
+import collections
 import contextlib
 import ctypes
 import functools
@@ -20,8 +21,9 @@ from headrace._src.capi.bindings.servers import Server
 from headrace._src.capi.bindings.sessions import served
 from headrace._src.capi.native import ffi, lib
 from headrace._src.capi.values import new_buffer, parse
-from headrace._src.core import device_names
+from headrace._src.core import device_names, device_registry
 from headrace._src.core.tensor import HOST
+from headrace._src.devices.cluster import connecting
 from headrace._src.devices.cluster.connecting import Cluster
 from headrace._src.devices.cluster.connecting import _task_name as task_name
 from headrace._src.formats import messages
@@ -41,6 +43,7 @@ class _View(NamedTuple):
 _lock = threading.RLock()
 _views: dict[Context, _View] = {}  # The last one names this process.
 _clusters: list[Cluster] = []  # One or none.
+_picked = collections.deque[int](maxlen=256)
 # Ray's processes are killed when the thread that started them ends, and a caller's may.
 _starter = ThreadPoolExecutor(1, "headrace-cluster-start")
 
@@ -77,8 +80,10 @@ def _follow(views: dict[Context, _View], timeout: float = _PATIENCE) -> None:
     for job, index in sorted({task for view in views.values() for task in view.addresses}):
         jobs.setdefault(job, []).append(index)
     local = [*views.values()][-1].local if views else device_names.task_of(HOST)
-    if not views:
+    if not jobs:
         _close()
+        if not connecting._open:  # With no workers, Ray is not needed.
+            device_registry.set_cluster(local, ())
     elif _clusters:
         cluster = _clusters[0]
         before, cluster._local = cluster._local, local
@@ -158,7 +163,7 @@ TFE_ContextUpdateServerDef = TFE_ContextUpdateServerDefWithTimeout
 
 def TFE_ContextCheckAlive(context: Context, name: str) -> bool:
     view, task = _own_view(context), device_names.merged("/replica:0", name)
-    for worker in _clusters[0].workers:
+    for worker in (each for cluster in _clusters for each in cluster.workers):
         if worker.name == task:
             return worker.is_alive()
     if task != view.local:
@@ -176,6 +181,10 @@ def TFE_GetServerDef(text: str) -> Any:
 
 
 def TF_PickUnusedPortOrDie() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It is none of the last few, which their takers may not have bound yet."""
+    while True:
+        with _lock, socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            if (port := probe.getsockname()[1]) not in _picked:
+                _picked.append(port)
+                return port
