@@ -1,9 +1,12 @@
 """Particular kernels, at the edges that random graphs seldom reach."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from headrace._src.core.registry import raw
+from headrace._src.jit import product_steps
 from headrace._src.jit.kernels.transpose import TransposeKernel
 from tests.jit import harness
 from tests.jit.harness import normal
@@ -108,3 +111,13 @@ def test_narrow_convolution_shares_vectors(taps, stride, columns, target):
         x[1, 4, 50, 2] = np.inf
         (plan,) = harness.check(build, x)
         assert not plan.has_reordered
+
+
+@pytest.mark.parametrize("target", ["host", "avx2"])
+@pytest.mark.parametrize("sizes", [(130, 300, 256), (200, 141, 203)], ids=str)
+def test_a_computed_right_operand_is_packed_a_block_at_a_time(target, sizes):
+    rows, inner, columns = sizes
+    a, b = normal(0, rows, inner), normal(1, inner, columns)
+    with harness.on_target(target), mock.patch.object(product_steps, "_FEWEST_PACKING_TILES", 1):
+        plans = harness.check(lambda a, b: raw.Relu(raw.MatMul(a, b)), a, b)
+    assert [kernel.packs for kernel in harness.kernels(plans)] == [True]

@@ -12,7 +12,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.weights import Weight
 from headrace._src.jit.grid_steps import add_copy, dense_copy
 from headrace._src.jit.kernels.expression import Expression
-from headrace._src.jit.kernels.product import MOST_STASHED_TILES, ProductKernel
+from headrace._src.jit.kernels.product import MOST_PACKED_BYTES, MOST_STASHED_TILES, ProductKernel
 from headrace._src.jit.memory import aligned_zeros
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
 from headrace._src.jit.target import Target
@@ -20,6 +20,7 @@ from headrace._src.jit.views import Axes, View, merged, offsets
 
 _MOST_ROWS = 8  # Each row needs a general register for its address.
 _UNROLL = 4
+_FEWEST_PACKING_TILES = 8  # That use one copy of a block.
 _TWO_WIDTHS = 1.04  # What a kernel must gain to be worth twice the code.
 _BRIEF_INNER, _BRIEF_COST, _BRIEF_BYTES = 48, 16, 640 * 1024
 _BATCH_COST = 2000  # Enough to outweigh the cost of starting a task.
@@ -217,9 +218,21 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     is_slow = fused.cost > _BRIEF_COST
     is_whole = columns % (steps.target.lanes if last else width) == 0
     kernel = ProductKernel(height, vectors, unroll, is_whole, is_brief, epilogue, last, is_slow)
+    if not is_packed and stride == 1 and _is_worth_packing(arguments, batches, width):
+        kernel = kernel._replace(packs=True)
+        arguments["prefetch bytes"] = 4 * arguments["right stride"]
     steps.add(kernel, arguments, tasks, cost, math.prod(product.sizes))
     if view is not destination:
         add_copy(steps, view, destination)
+
+
+def _is_worth_packing(arguments: dict[str, Any], batches: int, width: int) -> bool:
+    stride, starts = arguments["right stride"], arguments["right runs"]
+    if batches > 1 or stride < 2 * width or arguments["task tiles"] < _FEWEST_PACKING_TILES:
+        return False
+    edges = np.append(starts[: -1 : arguments["block runs"]], starts[-1])
+    block_bytes = 4 * width * int(np.diff(edges).max()) // stride
+    return _BLOCK_BYTES // 3 <= block_bytes <= MOST_PACKED_BYTES
 
 
 def _add_runs(steps: Steps, arguments: dict[str, Any], inner: Axes, block: int) -> None:

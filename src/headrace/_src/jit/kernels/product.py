@@ -22,6 +22,7 @@ from headrace._src.jit.kernels.expression import (
 )
 
 MOST_STASHED_TILES = 40  # In a task with several blocks, each tile's totals wait on the stack.
+MOST_PACKED_BYTES = 40 * 1024
 
 _Range = tuple[Register, Register]
 
@@ -38,6 +39,7 @@ class ProductKernel(NamedTuple):
     last_vectors: int = 0  # If the last panel has fewer, and is worth code of its own.
     is_slow: bool = False  # Whether the epilogue is long.
     is_ordered: bool = False  # Whether a table says which task to do.
+    packs: bool = False  # Whether it copies each block of `right`, whose rows lie far apart.
 
     def emit(self, code: Code) -> None:
         width = self.vectors * code.lanes
@@ -61,6 +63,7 @@ class ProductKernel(NamedTuple):
     ) -> None:
         evaluator = Evaluator(code, self.epilogue)
         runs, block_runs = code.argument("runs"), code.argument("block runs")
+        packed = code.stack("float", MOST_PACKED_BYTES // 4) if self.packs else stash
         with code.loop(*panels) as panel:
             panel_offset = code.mul(panel.index, code.argument("panel stride"))
             right = code.offset(code.argument("right", "ptr"), panel_offset, "float")
@@ -73,9 +76,15 @@ class ProductKernel(NamedTuple):
                     code.offset(right, code.lookup("right runs", run), "float")
                     for run in (block.index, last_run)
                 )
-                upcoming = code.offset(upcoming, code.lookup("right tiles", tiles[0]), "float")
-                with code.loop(*tiles, 1, [upcoming, stash]) as tile:
+                if self.packs:
+                    self._pack(code, width, here, block.index, last_run, packed)
+                    here = packed
+                following = code.offset(upcoming, code.lookup("right tiles", tiles[0]), "float")
+                with code.loop(*tiles, 1, [following, stash]) as tile:
                     upcoming, held = tile.values
+                    if self.packs:  # Each tile fetches one line of every row.
+                        _, line = code.divide(tile.index, literal(-(-width // 16)))
+                        upcoming = code.offset(following, code.mul(line, 16), "float")
                     first_row = code.mul(tile.index, self.rows)
                     start = code.offset(here, code.lookup("right tiles", tile.index), "float")
                     *totals, upcoming = self._multiply(
@@ -90,6 +99,24 @@ class ProductKernel(NamedTuple):
                         _accumulate(code, held, totals, block.index)
                         with code.when(code.compare("eq", last_run, runs)):
                             self._finish(evaluator, first_row, held, columns)
+
+    def _pack(
+        self,
+        code: Code,
+        width: int,
+        source: Register,
+        first: Register,
+        stop: Register,
+        to: Register,
+    ) -> None:
+        """Rows a power of two apart would evict each other from the first-level cache."""
+        length = code.sub(code.lookup("right runs", stop), code.lookup("right runs", first))
+        with code.loop(0, length, code.argument("right stride"), [to]) as row:
+            start = code.offset(source, row.index, "float")
+            for at in range(0, self.vectors * code.lanes, code.lanes):
+                vector = code.load(code.offset(start, at, "float"), "float", code.lanes)
+                code.store(vector, code.offset(row.values[0], at, "float"))
+            row.next = [code.offset(row.values[0], width, "float")]
 
     def _multiply(
         self,
@@ -108,7 +135,8 @@ class ProductKernel(NamedTuple):
         ]
         is_unrolled = self.unroll > 1
         step = self.unroll if is_unrolled else code.argument("left stride")
-        advance = self.unroll * width if is_unrolled else code.argument("right stride")
+        is_packed = is_unrolled or self.packs
+        advance = self.unroll * width if is_packed else code.argument("right stride")
         zeros = [literal(0.0, "float", code.lanes)] * (self.rows * self.vectors)
         with code.loop(*runs, 1, [right, *zeros, upcoming]) as run:
             first, stop = code.lookup("run starts", run.index), code.lookup("run stops", run.index)
