@@ -42,7 +42,10 @@ generate: .venv-develop/installed
 bench: .venv-bench/installed $(MODEL_NAMES:%=$(MODELS)/%/case.json)
 	$(BENCH)/python benchmarks/imports.py
 	$(BENCH)/python benchmarks/peak.py
-	$(BENCH)/python benchmarks/compare.py $(MODELS) $(MODEL_NAMES)
+	$(BENCH)/python benchmarks/compare.py $(MODELS)
+	$(BENCH)/python benchmarks/start.py $(MODELS)
+	$(BENCH)/python benchmarks/growth.py
+	$(BENCH)/python benchmarks/neighbour.py $(MODELS)/mobilenet_v2
 
 $(MODELS)/%/case.json: benchmarks/make_models.py | .venv-bench/installed
 	$(BENCH)/python benchmarks/make_models.py $(MODELS) $*
