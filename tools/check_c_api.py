@@ -26,7 +26,9 @@ def is_flat(workshop, rounds):
 
 def is_clean(workshop, source):
     # It does not look into the frames of a Python thread that is waiting, where the deadline is.
-    allowed = workshop.once("allowed", lambda path: path.write_text("leak:PyFloat_FromDouble\n"))
+    # Importing jax loses a few of Python's strings, and Ray's core frees nothing when it ends.
+    known = "leak:PyFloat_FromDouble\nleak:resize_compact\nleak:_raylet.so\n"
+    allowed = workshop.once("allowed", lambda path: path.write_text(known))
     options = {
         "ASAN_OPTIONS": OPTIONS,
         "LSAN_OPTIONS": f"suppressions={allowed}:print_suppressions=0",
@@ -41,7 +43,9 @@ def main(rounds="100000"):
     building.PATIENCE = 3600
     with tempfile.TemporaryDirectory() as folder:
         results = [is_flat(building.Workshop(Path(folder, "plain")), rounds)]
-        sanitized = building.Workshop(Path(folder, "sanitized"), "-O1 -g -fsanitize=address")
+        # The sanitizer must find C++'s runtime at the start, or it stops at Ray's first exception.
+        flags = "-O1 -g -fsanitize=address -Wl,--no-as-needed -lstdc++"
+        sanitized = building.Workshop(Path(folder, "sanitized"), flags)
         results += [is_clean(sanitized, source) for source in building.sources()]
     return not all(results)
 

@@ -54,10 +54,13 @@ static void r1_r13_a_worker_computes(void) {
   }
   TFE_ContextSetServerDef(c, 0, "\xff", 1, s);
   EXPECT(TF_INVALID_ARGUMENT);
+  struct sigaction before, after;
   signal(SIGTERM, on_signal);
+  sigaction(SIGSEGV, NULL, &before);
   TFE_ContextSetServerDef(c, 0, definition->data, definition->length, s);
   OK();
-  CHECK(signal(SIGTERM, SIG_DFL) == on_signal && signal(SIGSEGV, SIG_DFL) == SIG_DFL);
+  sigaction(SIGSEGV, NULL, &after);
+  CHECK(signal(SIGTERM, SIG_DFL) == on_signal && after.sa_handler == before.sa_handler);
   TF_DeleteBuffer(definition);
 
   m = handle_of(matrix(1, 2, 3, 4));
