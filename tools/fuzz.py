@@ -44,7 +44,7 @@ def work(trials, names, scratch, report):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(report)
     for timer in (signal.SIGVTALRM, signal.SIGALRM):
-        faulthandler.register(timer, report, all_threads=False, chain=True)
+        faulthandler.register(timer, report, chain=True)
     for name in names:
         signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
         signal.alarm(WALL_SECONDS)

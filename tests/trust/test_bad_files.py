@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import headrace as hr
+from headrace._src.formats import messages
 from tests.trust import refusals
 from tests.trust.refusals import FLOATS, constant, function, graph
 
@@ -39,7 +40,7 @@ def test_a_short_run_of_the_fuzzer():
     families = "convolution,gathering,strings,tables"  # Their rows need no TensorFlow.
     flags = ["--count", "25", "--compiled", "0"]
     report = output_of(ROOT / "tools/fuzz.py", *flags, FAMILIES=families)
-    assert re.fullmatch(r"200 inputs: [1-9]\d* ran, [1-9]\d* were refused, 0 faults.*\n", report)
+    assert re.fullmatch(r"225 inputs: [1-9]\d* ran, [1-9]\d* were refused, 0 faults.*\n", report)
 
 
 def test_a_cycle(tmp_path):
@@ -120,3 +121,14 @@ def test_a_text_graph_with_any_line_ending(tmp_path, start, ending):
     assert refusals.loading(tmp_path / "my graph.pbtxt", (start + ending.join(lines)).encode()) == {
         "y": -1
     }
+
+
+def test_objects_that_are_described_wrongly(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/saving/stored/model", tmp_path / "model")
+    model = messages.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    for node in model.meta_graphs[0].object_graph_def.nodes:
+        if node.HasField("function"):
+            node.function.function_spec.fullargspec.int64_value = 1
+    (folder / "saved_model.pb").write_bytes(model.SerializeToString())
+    with pytest.raises(hr.errors.DataLossError, match=r"(?s)not described rightly.*saved_model.pb"):
+        hr.saved_model.load(folder)

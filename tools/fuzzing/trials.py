@@ -1,10 +1,12 @@
 """One trial of each kind. A trial says how it ended, or raises: that is a fault."""
 
 import contextlib
+import copy
 import io
 import os
 import shutil
 import time
+from collections.abc import Mapping
 
 import numpy as np
 from google.protobuf import text_format
@@ -19,7 +21,7 @@ from headrace._src.formats.reading import read_graph_file
 from headrace._src.fs.policy import FilePolicy
 from headrace._src.graph.source import GraphSource
 
-KINDS = ("bytes", "graphs", "archives", "records", "decoders", "inputs", "ops", "state")
+KINDS = ("bytes", "graphs", "archives", "records", "decoders", "inputs", "objects", "ops", "state")
 _GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt", "graph.pb", "graph.pbtxt")
 _CALL_SECONDS = 0.3  # A changed loop may well never end.
 
@@ -51,11 +53,13 @@ def _revive(path, scratch, model, is_sure_to_end):
         )
     except RuntimeError as error:
         assert "tags" in str(error), error
-        return
+        return False
     key = model.options.get("signature", "serving_default")
-    if is_sure_to_end and key in getattr(loaded, "signatures", ()):
+    found = getattr(loaded, "signatures", None)
+    if is_sure_to_end and isinstance(found, Mapping) and key in found:
         with contextlib.suppress(hr.errors.OpError, TypeError, ValueError):
-            loaded.signatures[key](**{name: hr.constant(x) for name, x in model.feeds.items()})
+            found[key](**{name: hr.constant(x) for name, x in model.feeds.items()})
+    return loaded is not None
 
 
 def _assert_same(got, want):
@@ -89,7 +93,10 @@ class Trials:
             from tests.ops import table
 
             self._rows = [case for _, case in table.rows(table.Case) if case.dtypes()]
-            self._scenarios = [scenario for _, scenario in table.rows(table.Scenario)]
+            self._scenarios = []
+            for _, scenario in table.rows(table.Scenario) if "state" in kinds else ():
+                with contextlib.suppress(Exception):  # Some need parts that only TensorFlow has.
+                    self._scenarios.append(samples.steps_of(scenario))
 
     def _run(self, random, path, scratch, feeds, **options):
         """On NumPy; and, for a share of the models that run, compiled, which must agree."""
@@ -157,6 +164,15 @@ class Trials:
         )
         return self._run_model(random, model, scratch) is not None
 
+    def objects(self, random, scratch):
+        """What a SavedModel says of its objects, their functions and their arguments is changed."""
+        shutil.copytree(self._packed.folder, scratch, dirs_exist_ok=True)
+        message = read_graph_file(str(path := scratch / "saved_model.pb"))
+        for _ in range(random.choice([1, 2, 3])):
+            mutations.spoil_message(random, message.meta_graphs[0].object_graph_def)
+        path.write_bytes(message.SerializeToString())
+        return _revive(scratch, scratch, self._packed, is_sure_to_end=True)
+
     def ops(self, random, scratch):
         """The same for a graph of one op, from the tests' table. Some constants are fed."""
         case = random.choice(self._rows)
@@ -181,10 +197,7 @@ class Trials:
 
     def state(self, random, scratch):
         """The same for graphs with variables, queues, tables, lists or datasets, step by step."""
-        try:
-            graph, steps = samples.steps_of(random.choice(self._scenarios))
-        except Exception:  # It needs more of TensorFlow than Headrace has.
-            return False
+        graph, steps = copy.deepcopy(random.choice(self._scenarios))
         mutations.spoil_graph(random, graph)
         resources, has_run = Resources(FilePolicy(str(scratch))), False
         for names in steps:

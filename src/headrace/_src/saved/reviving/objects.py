@@ -47,6 +47,13 @@ class ObjectReviver:
         self._objects: list[Any] = []
 
     def root(self) -> Any:
+        try:
+            return self._root()
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            # Every value here comes from the file, which may give any structure for any other.
+            raise data_loss(f"the model's objects are not described rightly: {error}") from error
+
+    def _root(self) -> Any:
         nodes = list(self._graph.nodes)
         names = {each.node_id: each.local_name for node in nodes for each in node.children}
         for number, node in enumerate(nodes):
@@ -191,6 +198,8 @@ class ObjectReviver:
         if name not in self._traces:
             proto = self._stored(name)
             arguments: Any = decoded(proto.canonicalized_input_signature) or ((), {})
+            if not (isinstance(arguments, tuple | list) and _are_arguments(*arguments)):
+                raise data_loss(f"the arguments of the function {name} are not described rightly")
             outputs = decoded(proto.output_signature)
             body = functools.partial(self._body, name)
             self._traces[name] = StoredTrace(name, arguments, body, self._owner.lock, outputs)
@@ -237,6 +246,10 @@ class ObjectReviver:
             return None
 
         return StoredGradient(self._bound(name), lambda *tensors: self._called(name, tensors))
+
+
+def _are_arguments(positional: Any = None, named: Any = None, *others: Any) -> bool:
+    return isinstance(positional, tuple | list) and isinstance(named, dict) and not others
 
 
 def _container(node: Any) -> Any:
