@@ -289,7 +289,7 @@ def test_bound_that_depends_on_data(version):
 
 
 def test_loop_of_too_many_rounds_runs_a_round_at_a_time(monkeypatch):
-    monkeypatch.setattr(scans, "_MOST_ROUNDS", 100)
+    monkeypatch.setattr(scans, "_ROUND_LIMITS", [100])
     ours, theirs = both(joined_cell, 2)
     for length in (4, 400):
         x = normal(0, length, 2, 5)

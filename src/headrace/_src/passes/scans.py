@@ -26,7 +26,8 @@ from headrace._src.passes.rewriter import Rewriter
 from headrace._src.passes.rounds import Round, over_rounds, taken
 from headrace._src.passes.surgery import dtypes_of
 
-_MOST_ROUNDS = 1 << 20  # A plan has tables with an entry for each round.
+# Counts of rounds that are tried in turn. A plan has tables with an entry for each round.
+_ROUND_LIMITS = 1 << 8, 1 << 14, 1 << 20
 
 
 @op("input: Tin -> output: Tout", Tin=ANY.listed(), Tout=ANY.listed())
@@ -236,7 +237,7 @@ class _Loop(_Walk):
                 counters[arguments[-1]] = position
         (goes_on,) = test.inline(self.node.attrs["cond"], arguments)
         _require(goes_on.dtype is dtypes.bool_)
-        for limit in (1 << 8, 1 << 14, _MOST_ROUNDS):
+        for limit in _ROUND_LIMITS:
             known = {value: self._counted(at, limit) for value, at in counters.items()}
             answers = over_rounds(goes_on, known, limit)
             if answers is None or not answers[0]:
