@@ -95,3 +95,18 @@ def check_training(components):
         assert plain(first) == plain(second)
         for found, wanted in zip(first, alone, strict=True):
             np.testing.assert_allclose(found, wanted, rtol=1e-12)
+
+
+def check_saving(name, folder):
+    """A SavedModel keeps a variable of that device as an ordinary one."""
+    module = hr.Module()
+    with hr.device(name):
+        module.weight, module.bias = hr.Variable([1.0, 2.0]), hr.Variable(3.0)
+        module.bias.assign_add(7.0)
+    module.scale = hr.function(lambda x: x * module.weight + module.bias, [hr.TensorSpec([])])
+    hr.saved_model.save(module, folder)
+    loaded = hr.saved_model.load(folder)
+    assert plain(loaded.scale(2.0)) == [12, 14]
+    loaded.weight.assign([0.0, 1.0])
+    assert plain(loaded.scale(2.0)) == [10, 12]
+    assert plain(list(hr.load(folder)(2.0).values())) == [[12, 14]]

@@ -136,7 +136,7 @@ def test_r7_r13_a_killed_worker_is_named_and_replaced_while_others_keep_their_st
         assert [each.pid for each in first.workers] == [cluster.workers[1].pid]
         ops.AssignVariableOp(resource=shared_variable(), value=np.float64(1.2))
     device, victim = hr.ParallelDevice(TASKS[1:]), cluster.workers[2]
-    lost = on(TASKS[2], hr.ones, [2000])
+    lost, weight = on(TASKS[2], hr.ones, [2000]), on(TASKS[2], hr.Variable, 1.0)
     with device:
         x = device.pack([1.0, 2.0])
     os.kill(victim.pid, signal.SIGKILL)
@@ -146,12 +146,32 @@ def test_r7_r13_a_killed_worker_is_named_and_replaced_while_others_keep_their_st
         with pytest.raises(errors.UnavailableError, match=victim.name):
             use()
     assert [each.is_alive() for each in cluster.workers] == [True, True, False]
+    assert "lost with its worker" in repr(lost) and "lost with its worker" in repr(weight)
     assert cluster.replace(victim).pid != victim.pid
     with pytest.raises(errors.UnavailableError, match=victim.name):
         on(TASKS[2], hr.negative, lost)
     assert plain(ops.ReadVariableOp(resource=shared_variable(), dtype=hr.float64)) == 1.2
     with device:
         assert plain(device.unpack(hr.collective.all_reduce(device.pack([1, 2])))) == [3, 3]
+
+
+def test_p12_what_a_killed_worker_brought_is_no_part_of_the_next_collective(cluster):
+    def reduce_on(task, value):
+        return on(task, common.reduce_by_key, value, "Add", 2, 12)
+
+    victim = cluster.workers[2]
+    with ThreadPoolExecutor(2) as pool:
+        waiting = pool.submit(reduce_on, TASKS[2], 1000.0)
+        wait_until(lambda: cluster.workers[0]._device.board._call("count"))
+        os.kill(victim.pid, signal.SIGKILL)
+        assert isinstance(waiting.exception(PATIENCE), errors.UnavailableError)
+        assert plain(list(pool.map(reduce_on, TASKS[:2], [1.0, 2.0]))) == [3, 3]
+    cluster.update(JOBS)  # The dead worker has not given up its name.
+    assert plain(square_on(TASKS[2])) == M_SQUARED
+
+
+def test_a_saved_model_keeps_a_workers_variables(cluster, tmp_path):
+    common.check_saving(TASKS[1], tmp_path)
 
 
 def test_workers_are_removed_and_added(cluster):

@@ -280,3 +280,35 @@ def test_a_participant_that_never_arrives_ends_in_a_timeout(device):
         with pytest.raises(errors.DeadlineExceededError, match="1 of 2"):
             sum_if(device.pack([True, False]), x)
         assert plain(device.unpack(hr.collective.all_reduce(x))) == [3, 3]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32])
+def test_a_mean_of_integers_does_not_overflow(device, dtype):
+    limits = np.iinfo(dtype)
+    with device:
+        x = device.pack([np.array([limits.max - k, limits.min + k], dtype) for k in (0, 2)])
+        first, _ = device.unpack(hr.collective.all_reduce(x, "mean"))
+    assert (first.dtype, plain(first)) == (dtype, [limits.max - 1, limits.min + 1])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, hr.function], ids=["eager", "traced"])
+def test_collective_permute_and_its_gradient(wrap):
+    def permuted(x, pairs):
+        return ops.CollectivePermute(input=x, source_target_pairs=pairs)
+
+    with hr.ParallelDevice([*TWO, "/device:CPU:2"]) as device:
+        x = device.pack([1.0, 2.0, 3.0])
+        with hr.GradientTape() as tape:
+            tape.watch(x)
+            y = wrap(permuted)(x, [[0, 1], [1, 2]]) * device.pack([1.0, 10.0, 100.0])
+        assert plain(device.unpack(y)) == [0, 10, 200]
+        assert plain(device.unpack(tape.gradient(y, x))) == [10, 100, 0]
+        for pairs in ([[0, 1], [2, 1]], [[0, 1], [0, 2]], [[0, 3]], [[-1, 0]]):
+            with pytest.raises(errors.InvalidArgumentError, match="pairs"):
+                wrap(permuted)(x, pairs)
+
+
+def test_a_saved_model_keeps_variables_that_are_not_in_the_hosts_memory(device, tmp_path):
+    common.check_saving(device.name, tmp_path / "parallel")
+    with common.logging_device([]):
+        common.check_saving(common.CUSTOM, tmp_path / "custom")

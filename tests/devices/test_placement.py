@@ -336,3 +336,25 @@ def test_a_device_spec_is_a_name_by_its_parts(cpus):
     merged = spec.make_merged_spec(hr.DeviceSpec(device_type="cpu")).replace(device_index=1)
     assert merged == hr.DeviceSpec.from_string("/job:localhost/device:CPU:1")
     assert on(merged, 1).device == cpus[1]
+
+
+def test_tf1s_device_spec_can_be_changed(cpus):
+    spec = hr.compat.v1.DeviceSpec(job="other")
+    spec.task, spec.device_type = "2", "gpu"
+    spec.merge_from(hr.compat.v1.DeviceSpec(device_index=1))
+    spec.job = None
+    assert (spec.task, spec.to_string()) == (2, "/task:2/device:GPU:1")
+    assert spec.parse_from_string("/cpu:2") is spec and on(spec, 1).device == cpus[2]
+    with pytest.raises(AttributeError):
+        hr.DeviceSpec().task = 1
+
+
+def test_a_functions_graph_shows_the_devices_that_its_nodes_ask_for():
+    @hr.function
+    def placed(x):
+        with hr.device("CPU:2"):
+            y = -x
+        return hr.square(y)
+
+    nodes = placed.get_concrete_function(hr.TensorSpec([])).graph.as_graph_def().node
+    assert {node.op: node.device for node in nodes if node.device} == {"Neg": "/device:CPU:2"}

@@ -286,3 +286,30 @@ def test_a_local_model_imports_no_other_filesystem():
         "assert not {'fsspec', 'tarfile', 'http.client', 'importlib.metadata'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_fs19_renaming_to_another_spelling_keeps_the_file(memory):
+    write(path := f"{memory}/x")
+    before, other = read(path), path.replace("://", ":///")
+    for source, target in ((path, other), (other, path)):
+        gfile.rename(source, target, overwrite=True)
+        assert read(path) == before
+
+
+def test_tensorflows_ram_scheme_needs_no_folders(memory):
+    folder = memory.replace("memory", "ram")
+    with gfile.GFile(f"{folder}/a/x", "w") as file:
+        file.write("one")
+    prefix = hr.train.Checkpoint(weight=hr.Variable(3.0)).write(f"{folder}/b/ckpt")
+    assert hr.train.load_variable(prefix, "weight/.ATTRIBUTES/VARIABLE_VALUE") == 3
+    assert gfile.GFile(f"{folder}/a/x").read() == "one"
+    assert (sorted(gfile.listdir(folder)), gfile.listdir(memory)) == (["a", "b"], [])
+    gfile.rmtree(folder)
+    assert not gfile.exists(folder)
+
+
+def test_fs17_fs18_folders_that_only_their_files_imply_are_moved_and_deleted(memory):
+    fsspec.filesystem("memory").pipe({f"{memory}/{top}/b/x": b"1" for top in "ac"})
+    gfile.rename(f"{memory}/c", f"{memory}/d")
+    gfile.rmtree(f"{memory}/a")
+    assert gfile.glob(f"{memory}/*/*/*") == [f"{memory}/d/b/x"] and gfile.listdir(memory) == ["d"]

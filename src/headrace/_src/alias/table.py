@@ -145,7 +145,7 @@ TABLE = {
     "python.framework.constant_op": "constant=constant",
     "python.framework.convert_to_constants": _helpers("convert_variables_to_constants_v2"),
     "python.framework.device python.framework.device_spec": """DeviceSpec=DeviceSpec
-        DeviceSpecV1=DeviceSpec DeviceSpecV2=DeviceSpec""",
+        DeviceSpecV1=v1.DeviceSpec DeviceSpecV2=DeviceSpec""",
     "python.framework.dtypes": "*dtypes",
     "python.framework.errors python.framework.errors_impl": "=errors",
     "python.framework.graph_io": _train("write_graph"),

@@ -8,6 +8,10 @@ _FIELDS = {"job": "job", "replica": "replica", "task": "task"}
 _FIELDS |= {"device_type": "type", "device_index": "index"}
 
 
+def _text(name: str, value: Any) -> str:
+    return value.upper() if name == "type" and value in ("cpu", "gpu") else str(value)
+
+
 def _part(name: str, kind: type) -> Any:
     def get(self: "DeviceSpec") -> Any:
         return kind(self._parts[name]) if name in self._parts else None
@@ -26,9 +30,8 @@ class DeviceSpec:
         device_type: str | None = None,
         device_index: int | None = None,
     ) -> None:
-        kind = device_type.upper() if device_type in ("cpu", "gpu") else device_type
-        given = zip(_FIELDS.values(), (job, replica, task, kind, device_index), strict=True)
-        self._parts = {name: str(value) for name, value in given if value is not None}
+        given = zip(_FIELDS.values(), (job, replica, task, device_type, device_index), strict=True)
+        self._parts = {name: _text(name, value) for name, value in given if value is not None}
 
     job, device_type = _part("job", str), _part("type", str)
     replica, task, device_index = _part("replica", int), _part("task", int), _part("index", int)
@@ -66,3 +69,25 @@ class DeviceSpec:
 
     def __repr__(self) -> str:
         return f"<DeviceSpec({', '.join(f'{name}={getattr(self, name)}' for name in _FIELDS)})>"
+
+
+def _settable(field: str) -> Any:
+    def change(self: DeviceSpec, value: Any) -> None:
+        self._parts = self.replace(**{field: value})._parts
+
+    return getattr(DeviceSpec, field).setter(change)
+
+
+class DeviceSpecV1(DeviceSpec):
+    """As in TF1, a name whose parts can be changed."""
+
+    job, replica, task, device_type, device_index = map(_settable, _FIELDS)
+
+    def parse_from_string(self, spec: str) -> "DeviceSpec":
+        """Take all the parts from a name, and give this same object."""
+        self._parts = device_names.parts_of(spec)
+        return self
+
+    def merge_from(self, dev: DeviceSpec) -> None:
+        """Take the parts that `dev` states."""
+        self._parts = self._parts | dev._parts

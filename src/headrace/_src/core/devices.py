@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.base.dtypes import Array, DType
-from headrace._src.base.errors import unimplemented
+from headrace._src.base.errors import UnavailableError, unimplemented
 from headrace._src.core import device_names
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor, local_task, new_identity
@@ -161,7 +161,11 @@ class DeviceTensor(Tensor):
         return f"<tf.Tensor: {self._head()}, value={summary}>"
 
     def _head(self) -> str:
-        return f"shape={TensorShape.of(self._dims)}, dtype={self._dtype.name}, device={self.device}"
+        try:
+            dims = self._dims
+        except UnavailableError:
+            dims = None
+        return f"shape={TensorShape.of(dims)}, dtype={self._dtype.name}, device={self.device}"
 
 
 def asks_for_devices(attrs: Any) -> bool:

@@ -6,11 +6,17 @@ A meeting that ends, well or badly, leaves nothing behind, so the next one start
 import itertools
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
 from headrace._src.base.dtypes import Array
-from headrace._src.base.errors import OpError, cancelled, deadline_exceeded, invalid
+from headrace._src.base.errors import (
+    OpError,
+    UnavailableError,
+    cancelled,
+    deadline_exceeded,
+    invalid,
+)
 from headrace._src.core.context import Context
 
 DEFAULT_TIMEOUT = 60.0  # Seconds for which a participant waits, unless its op says otherwise.
@@ -21,6 +27,7 @@ class _Meeting:
     def __init__(self, key: Hashable, size: int) -> None:
         self.key, self.size = key, size
         self.present: dict[int, Any] = {}
+        self.parties: dict[int, str] = {}  # By ticket.
         self.failure: tuple[type[Any], str] | None = None
         self.is_over = threading.Event()
 
@@ -34,12 +41,16 @@ class Board:
         self._tickets: dict[int, _Meeting] = {}
         self._numbers = itertools.count()
 
-    def arrive(self, key: Hashable, size: int, brought: Any) -> tuple[int, dict[int, Any] | None]:
-        """A ticket, and what `wait` gives for it."""
+    def arrive(
+        self, key: Hashable, size: int, brought: Any, party: str = "", lost: Collection[str] = ()
+    ) -> tuple[int, dict[int, Any] | None]:
+        """A ticket, and what `wait` gives for it. The parties in `lost` will never leave."""
         with self._lock:
+            if lost and key in self._open:
+                self._dismiss(self._open[key], lost)
             ticket = next(self._numbers)
             meeting = self._tickets[ticket] = self._open.setdefault(key, _Meeting(key, size))
-            meeting.present[ticket] = brought
+            meeting.present[ticket], meeting.parties[ticket] = brought, party
             if size != meeting.size:
                 sizes = f"got {meeting.size} and {size}"
                 self._end(meeting, invalid(f"all participants must give one group size, {sizes}"))
@@ -67,10 +78,21 @@ class Board:
             raise meeting.failure[0](None, None, meeting.failure[1])
         return meeting.present
 
+    def _dismiss(self, meeting: _Meeting, lost: Collection[str]) -> None:
+        """What a dead worker has brought must not count in the next collective with its key."""
+        if stale := [ticket for ticket, party in meeting.parties.items() if party in lost]:
+            for ticket in stale:
+                del self._tickets[ticket]
+            self._end(meeting, UnavailableError(None, None, "a participant's task has been lost"))
+
     def _end(self, meeting: _Meeting, error: OpError | None) -> None:
         del self._open[meeting.key]
         meeting.failure = None if error is None else (type(error), error.message)
         meeting.is_over.set()
+
+    def count(self) -> int:
+        """How many meetings wait for somebody."""
+        return len(self._open)
 
     def share(self, array: Array) -> Any:
         """What to bring to a meeting, so that the others can `fetch` the array."""

@@ -46,8 +46,8 @@ class ParallelDevice:
     """Inside `with device:`, each op runs once on each component device, all at the same time.
 
     Its tensors have a value for each component. `pack` makes one of ordinary tensors, and a
-    constant or a variable that is made inside starts with the same value in all. Nothing else is
-    implicit: an ordinary tensor is no input for it, and its tensors are none for ops outside it.
+    constant that is made inside has the same value in all. Nothing else is implicit: an ordinary
+    tensor is no input for it, and its tensors are none for ops outside it.
     """
 
     def __init__(self, components: Sequence[Any]) -> None:

@@ -8,9 +8,10 @@ import contextlib
 import datetime
 import importlib.util
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import fsspec
+from fsspec.implementations.memory import MemoryFileSystem
 from fsspec.registry import known_implementations
 
 from headrace._src.base import errors
@@ -26,7 +27,21 @@ _MOST_SEEN_FOLDERS = 10_000
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "created")
 
 
+class _Ram(MemoryFileSystem):  # type: ignore[misc]
+    """TensorFlow's ram://, whose files are apart from those of memory://."""
+
+    protocol = "ram"
+    store: ClassVar[dict[str, Any]] = {}
+    pseudo_dirs: ClassVar[list[str]] = [""]
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return super()._strip_protocol(path.removeprefix("ram://"))
+
+
 def class_for(scheme: str, path: str) -> Any:
+    if scheme == "ram" and scheme not in fsspec.registry:
+        return _Ram
     try:
         return fsspec.get_filesystem_class(scheme)
     except ImportError as error:
@@ -45,13 +60,14 @@ def installed_schemes() -> list[str]:
         for scheme, entry in known_implementations.items()
         if importlib.util.find_spec(entry["class"].replace(":", ".").partition(".")[0])
     )
-    return sorted({*known, *fsspec.registry})
+    return sorted({*known, *fsspec.registry, "ram"})
 
 
 def adapted(scheme: str, source: Any) -> "Adapter":
     """The plugin for an fsspec filesystem, or for its class."""
     own = [source.protocol] if isinstance(source.protocol, str) else list(source.protocol)
     kind = ObjectStore if _OBJECT_STORES.intersection(own) else Adapter
+    kind = Flat if source is _Ram else kind
     return kind(scheme if scheme in own else own[0], source)
 
 
@@ -89,7 +105,13 @@ class Adapter:
         return self._options[name]
 
     def translate_name(self, uri: str) -> str:
-        return "/" + paths.split(paths.absolute(uri))[1]
+        """A file has one name, or renaming it to another spelling would delete it."""
+        name = "/" + paths.split(paths.absolute(uri))[1]
+        if name.startswith("//"):
+            spellings = (f"{self._protocol}:/{each}" for each in (name, name[1:]))
+            if len(set(map(self._source._strip_protocol, spellings))) == 1:
+                return name[1:]
+        return name
 
     def _keywords(self, uri: str) -> dict[str, Any]:
         keywords = dict(self._source._get_kwargs_from_urls(uri))
@@ -219,7 +241,8 @@ class Adapter:
 
     def _remove_folder(self, name: str) -> None:
         store, key = self._place(name)
-        call(store.rmdir, key)
+        with contextlib.suppress(FileNotFoundError):  # A folder may go with its last file.
+            call(store.rmdir, key)
 
     def delete_recursively(self, name: str) -> tuple[int, int, errors.OpError | None]:
         is_folder = self.stat(name).is_directory
@@ -260,7 +283,20 @@ class Adapter:
             writer.start_with(reader)
 
 
-class ObjectStore(Adapter):
+class Flat(Adapter):
+    """A file can be written with no folder made for it."""
+
+    def open_to_put(self, name: str) -> StoreWriter:
+        self._check_target(name, needs_parent=False)
+        return StoreWriter(*self._place(name))
+
+    def copy_object(self, source: str, target: str) -> None:
+        reader = self.open_to_read(source)
+        self._check_target(target, needs_parent=False)
+        self._copy(reader, target)
+
+
+class ObjectStore(Flat):
     """An empty folder is an empty object whose name ends in a slash. Buckets are left alone."""
 
     def __init__(self, protocol: str, source: Any) -> None:
@@ -289,15 +325,6 @@ class ObjectStore(Adapter):
 
     def _keywords(self, uri: str) -> dict[str, Any]:
         return {"use_listings_cache": False, **super()._keywords(uri)}
-
-    def open_to_put(self, name: str) -> StoreWriter:
-        self._check_target(name, needs_parent=False)
-        return StoreWriter(*self._place(name))
-
-    def copy_object(self, source: str, target: str) -> None:
-        reader = self.open_to_read(source)
-        self._check_target(target, needs_parent=False)
-        self._copy(reader, target)
 
     def _make_folder(self, name: str) -> None:
         if name.count("/") == 1:

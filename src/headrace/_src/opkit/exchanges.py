@@ -81,6 +81,11 @@ class Group:
         fetch, rank = self._board.fetch, self.rank
         return [parts[rank] if i == rank else fetch(x[rank]) for i, x in enumerate(shared)]
 
+    def taken(self, task: str, array: Array, source: int | None) -> Array | None:
+        """A copy of the array of the participant with that rank, if one is wanted."""
+        shared = self._exchanged(task, self._board.share(array))
+        return None if source is None else self._board.fetch(shared[source]).copy()
+
     def reduced(self, arrays: Sequence[Array], merge: str, divides: bool) -> list[Array]:
         """Arrays of one dtype travel as one, since each exchange has a price."""
         task = f"{merge}{' and Div' * divides} of {', '.join(map(described, arrays))}"

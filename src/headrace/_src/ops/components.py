@@ -36,7 +36,13 @@ def _AllReduce(
     timeout: float,
     context: Context,
 ) -> list[Array]:
-    return Group.of_components(timeout, context).reduced(arrays, merge, divides)
+    # As in Mean, the sum of narrow integers need not fit their type.
+    is_narrow = [divides and x.dtype.kind in "iu" and x.itemsize < 8 for x in arrays]
+    wide = [
+        x.astype(np.int64) if narrow else x for x, narrow in zip(arrays, is_narrow, strict=True)
+    ]
+    totals = Group.of_components(timeout, context).reduced(wide, merge, divides)
+    return [total.astype(x.dtype, copy=False) for total, x in zip(totals, arrays, strict=True)]
 
 
 _AllReduce.shape(lambda inputs: [each.shape for each in inputs])
@@ -136,5 +142,33 @@ def _broadcast_gradient(grad: Any, *, source: int, timeout: float) -> Any:
     return raw.SelectV2(raw.Equal(_Rank(), source), total, raw.ZerosLike(total))
 
 
-for _op in (_AllReduce, _AllGather, _OwnPart, _Broadcast, _Rank):
+@op("input: T, source_target_pairs: int32 -> output: T", T=NUMBERS, stateful=True)
+def CollectivePermute(x: Array, pairs: Array, *, context: Context) -> Array:
+    """Each row sends one component's input to another. One that is no target gets zeros."""
+    group = Group.of_components(0, context)
+    if ((pairs < 0) | (pairs >= group.size)).any():
+        raise invalid(
+            f"the pairs must hold numbers from 0 to {group.size - 1}, got {pairs.tolist()}"
+        )
+    sources = {target: source for source, target in pairs.tolist()}
+    if len(set(sources.values())) < len(pairs):
+        raise invalid(f"no two pairs may share a source or a target, got {pairs.tolist()}")
+    task = f"a permutation of {described(x)} by {sorted(pairs.tolist())}"
+    found = group.taken(task, x, sources.get(group.rank))
+    return np.zeros_like(x) if found is None else found
+
+
+@CollectivePermute.shape
+def _permute_shape(x: Spec, pairs: Spec) -> Shape:
+    if (width := pairs.dims(2, "the pairs")[1]) not in (None, 2):
+        raise invalid(f"each pair must have a source and a target, got {width} numbers")
+    return x.shape
+
+
+@CollectivePermute.gradient("input")
+def _permute_gradient(grad: Any, source_target_pairs: Any) -> Any:
+    return CollectivePermute(grad, raw.ReverseV2(source_target_pairs, [1]))
+
+
+for _op in (_AllReduce, _AllGather, _OwnPart, _Broadcast, _Rank, CollectivePermute):
     _op.is_communication = True

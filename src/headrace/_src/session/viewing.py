@@ -38,7 +38,10 @@ def graph_of(concrete: ConcreteFunction) -> Graph:
         effect: list[Any] = []  # The last node with a side effect, and the reads since.
         reads: list[Any] = []
         for node in function.nodes:
-            with graph.control_dependencies(_waited(node, effect, reads)):
+            with (
+                graph.control_dependencies(_waited(node, effect, reads)),
+                graph.device(node.device),
+            ):
                 outputs = add(node.op, [known[x] for x in node.inputs], node.attrs, node.name)
             if has_effect(node):
                 effect, reads = [graph.last_operation()], []

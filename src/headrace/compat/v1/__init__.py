@@ -5,6 +5,7 @@ from headrace._src.api.v1.spelling import v1_exports as _exports
 __getattr__, __dir__, __all__ = _exports(
     __name__,
     {
+        "api.device_spec": "DeviceSpec=DeviceSpecV1",
         "api.graphs": "import_graph_def placeholder placeholder_with_default",
         "api.named_gradients": "NoGradient=no_gradient NotDifferentiable=no_gradient",
         "api.random.seeds": "get_seed set_random_seed=set_seed",

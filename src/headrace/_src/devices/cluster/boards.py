@@ -1,5 +1,6 @@
 """Meetings that a worker holds. Large arrays go by Ray's object store, not through that worker."""
 
+import collections
 from collections.abc import Hashable
 from typing import Any
 
@@ -21,6 +22,8 @@ class _Own:
 
 
 own = _Own()
+# The names of this client's last channels to be lost. What came by one may still be at a meeting.
+lost_channels: collections.deque[str] = collections.deque(maxlen=64)
 
 
 def gone(task: str, reason: Any) -> OpError:
@@ -33,8 +36,13 @@ def gone(task: str, reason: Any) -> OpError:
 
 
 class RemoteBoard:
-    def __init__(self, actor: Any, task: str, token: str) -> None:
-        self._actor, self._task, self._token = actor, task, token
+    def __init__(self, actor: Any, task: str, token: str, party: str = "") -> None:
+        self._actor, self._task, self._token, self._party = actor, task, token, party
+        self._lost = tuple(lost_channels)
+
+    def sent_by(self, channel: str) -> "RemoteBoard":
+        """The same board, for one call on the worker at the end of that channel."""
+        return RemoteBoard(self._actor, self._task, self._token, channel)
 
     def _call(self, method: str, *arguments: Any) -> Any:
         if self._token == own.token:
@@ -49,7 +57,8 @@ class RemoteBoard:
         return result
 
     def arrive(self, key: Hashable, size: int, brought: Any) -> Any:
-        return self._call("arrive", key, size, brought)
+        lost = self._lost if self._party else tuple(lost_channels)
+        return self._call("arrive", key, size, brought, self._party, lost)
 
     def wait(self, ticket: int) -> Any:
         return self._call("wait", ticket)

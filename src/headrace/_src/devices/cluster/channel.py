@@ -13,7 +13,7 @@ import ray
 from headrace._src.base.errors import OpError, cancelled
 from headrace._src.core import cancellation
 from headrace._src.devices.cluster import wire
-from headrace._src.devices.cluster.boards import gone
+from headrace._src.devices.cluster.boards import gone, lost_channels
 from headrace._src.devices.cluster.ray_runtime import gate
 
 _LARGEST_BATCH = 256  # Instructions.
@@ -187,4 +187,6 @@ class Channel:
                     batch.calls.remove(call)
 
     def lose(self, reason: Any) -> None:
-        self.lost = self.lost or gone(self.task, reason)
+        if self.lost is None:
+            lost_channels.append(self.name)
+            self.lost = gone(self.task, reason)

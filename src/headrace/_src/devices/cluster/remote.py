@@ -95,6 +95,8 @@ class RemoteDevice(Device):
         return shape
 
     def summary(self, tensor: DeviceTensor) -> str | None:
+        if self.channel.lost is not None and tensor._payload.value is None:
+            return "<lost with its worker>"
         return "<resource>" if tensor._dtype is dtypes.resource else None
 
     def execute(self, op: Any, inputs: Sequence[Any], attrs: Any) -> Sequence[Tensor]:
@@ -149,7 +151,7 @@ class RemoteDevice(Device):
         if kind.communicates:
             if (member := here.member) is not None and member.board is LOCAL_BOARD:
                 raise unimplemented(f"{self.name} is no component, so it cannot join a collective")
-            board = None if here.board is LOCAL_BOARD else here.board
+            board = None if here.board is LOCAL_BOARD else here.board.sent_by(channel.name)
         channel.add("call", serial, member, board, *arguments, is_plain=not (member or board))
         if not is_awaited:
             queue, managers = eager.thread.queue, cancellation.entered.managers

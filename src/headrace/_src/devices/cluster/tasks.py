@@ -62,7 +62,7 @@ class Worker:
 
 
 def _living(name: dict[str, Any]) -> Any:
-    """The actor of this name, or None. One that has just died keeps its name for a moment."""
+    """The actor of this name, or None. A dead one keeps its name until a moment after a kill."""
     end = time.monotonic() + _LONGEST_PING
     while True:
         try:
@@ -79,6 +79,8 @@ def _is_dead(actor: Any) -> bool:
         with gate:
             ray.get(actor.identify.remote(), timeout=_LONGEST_PING)
     except ray.exceptions.RayError as error:
+        if isinstance(error, ray.exceptions.ActorDiedError):
+            ray.kill(actor)
         return not isinstance(error, ray.exceptions.GetTimeoutError)
     return False
 

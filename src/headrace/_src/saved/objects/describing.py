@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
+from headrace._src.core.devices import DeviceTensor
 from headrace._src.core.gradient_rule import GRADIENT_ATTR
 from headrace._src.core.spec import Spec
 from headrace._src.core.tensor import Tensor
@@ -95,6 +96,9 @@ class Description:
         found = {} if isinstance(owner, _Inner) else functions.parts_of(owner)
         if (key := _storage(owner)) is not None:
             self._stored.setdefault(key, owner)
+        if isinstance(owner, Variable) and isinstance(owner._handle, DeviceTensor):
+            # The storage behind such a handle may be out of reach, as on a worker.
+            self._stored["handle", owner._handle._identity] = self._stored[key]
         if isinstance(table := _resource_of(owner), Table):
             found |= tables.lifetime_functions(owner, table, next(self._table_names))
         if owner is self._root:
@@ -265,6 +269,8 @@ class Description:
     def _number(self, tensor: Tensor) -> int:
         """The object for a captured tensor. One that no attribute leads to is added."""
         is_handle = tensor.dtype is dtypes.resource
+        if (placed := self._stored.get(("handle", tensor._identity))) is not None:
+            return self.graph.add(placed, "")
         held = tensor._array.item() if tensor._array.shape == () else None
         if not is_handle and not isinstance(held, AssetPath):
             return self.graph.add(self._stored.setdefault(("tensor", tensor._identity), tensor), "")
