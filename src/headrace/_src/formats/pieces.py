@@ -39,14 +39,14 @@ Contents: TypeAlias = dict[str, tuple[Entry, list[Piece]]]
 
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
-    """Name the file in a report of damage."""
+    """Name the file in a report of damage, or of any other failure that does not."""
     try:
         yield
     except OpError as error:
-        if not isinstance(error, DataLossError) and path.removesuffix(".index") in error.message:
-            raise
-        message = f"the checkpoint file {path} cannot be read: {stand_in_at(path) or error}"
-        raise type(error)(None, None, message) from None
+        if isinstance(error, DataLossError) or path.removesuffix(".index") not in error.message:
+            cause = stand_in_at(path) or error.message
+            error._message = f"the checkpoint file {path} cannot be read: {cause}"
+        raise
 
 
 def parse(message_class: Any, data: Bytes) -> Any:

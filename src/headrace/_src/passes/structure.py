@@ -20,7 +20,8 @@ def structured(function: Function) -> Function:
             raise exhausted(f"calls, branches and loops nest over {limits.FUNCTION_DEPTH} deep")
         if original in done:
             return done[original]
-        function, called = original, []
+        function = original
+        called: list[Function] = []
         if has_dead_values(function) or any(any(node.functions()) for node in function.nodes):
             function = cut_out(function.name, function.parameters, function.nodes, function.results)
             if any(node.op.name in ENTERS for node in function.nodes):

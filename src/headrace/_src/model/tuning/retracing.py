@@ -5,6 +5,7 @@ from typing import Any
 from headrace._src.base import dtypes
 from headrace._src.core.context import OWNER_ATTR, Resources, box
 from headrace._src.core.eager import active_handler
+from headrace._src.core.registry import DIFFERENTIATED_FUNCTIONS
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.ir import Node
 from headrace._src.model.tuning.network import Network
@@ -30,8 +31,9 @@ class NetworkRetracer(Retracer):
     def _node(self, node: Node, inputs: list[Tensor], label: str) -> list[Tensor]:
         if node.op.name == "_Weight":
             return [active_handler().constant(node.attrs["weight"].get(), node.attrs["dtype"])]
-        if node.op.takes_context:
+        if node.op.takes_context and node.op.name not in DIFFERENTIATED_FUNCTIONS:
             # In a user's trace too, it has only the model's own resources and rights to files.
+            # Calls, branches and loops are traced anew, so the nodes inside them come here.
             attrs = node.attrs | {OWNER_ATTR: self._resources}
             node = Node(node.op, node.inputs, attrs, node.name, (), node.outputs)
         return super()._node(node, inputs, label)

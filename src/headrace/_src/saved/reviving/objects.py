@@ -198,7 +198,7 @@ class ObjectReviver:
         if name not in self._traces:
             proto = self._stored(name)
             arguments: Any = decoded(proto.canonicalized_input_signature) or ((), {})
-            if not (isinstance(arguments, tuple | list) and _are_arguments(*arguments)):
+            if not _are_arguments(arguments):
                 raise data_loss(f"the arguments of the function {name} are not described rightly")
             outputs = decoded(proto.output_signature)
             body = functools.partial(self._body, name)
@@ -248,8 +248,11 @@ class ObjectReviver:
         return StoredGradient(self._bound(name), lambda *tensors: self._called(name, tensors))
 
 
-def _are_arguments(positional: Any = None, named: Any = None, *others: Any) -> bool:
-    return isinstance(positional, tuple | list) and isinstance(named, dict) and not others
+def _are_arguments(value: Any) -> bool:
+    match value:
+        case [[*_], dict()]:
+            return True
+    return False
 
 
 def _container(node: Any) -> Any:
