@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
+import tensorflow
 
 import headrace
 from tests.api.comparing import eager_only, fails, table
@@ -210,3 +211,21 @@ def test_a_false_claim_about_a_shape_does_not_reach_native_code(monkeypatch):
 
     with pytest.raises(headrace.errors.InvalidArgumentError):
         run(headrace.ones([3]))
+
+
+def test_a_name_goes_to_the_node_of_a_call_s_result():
+    def names(tf):
+        found = []
+
+        @tf.function
+        def traced(x):
+            for _ in range(2):
+                found.append(tf.add(x, 1.0, name="shifted").name)
+            with tf.name_scope("block"):
+                found.append(tf.reduce_sum(x, name="total").name)
+            return x
+
+        traced(tf.constant([1.0]))
+        return found
+
+    assert names(headrace) == names(tensorflow) == ["shifted:0", "shifted_1:0", "block/total:0"]

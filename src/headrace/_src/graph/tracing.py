@@ -16,6 +16,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape, Spec
 from headrace._src.core.tensor import Tensor, new_identity
 from headrace._src.core.tensor_shape import TensorShape
+from headrace._src.graph.callers import NODE_NAME, entry_frame, name_given
 from headrace._src.graph.ir import Function, Node, Value
 
 _LONGEST_SHAPE = 64  # Elements. Arithmetic on integers up to this size is followed while tracing.
@@ -143,6 +144,7 @@ class Trace(Handler):
         self.seeds = itertools.count()  # For random ops that are given no seed of their own.
         # A node's state goes by its name, so no two bodies may have a name in common.
         self._prefix = f"{name}_{next(_serial_numbers)}/" if outer else ""
+        self._naming: tuple[Any, Node, str] | None = None  # A call, its node, the default name.
         self._counts: dict[str, int] = {}
         self._copied: dict[int, Value] = {}
 
@@ -178,8 +180,23 @@ class Trace(Handler):
             raise ValueError(node.fault.message)
         node.device = self.asked_device
         self.nodes.append(node)
+        self._pass_name_to(node)
         _follow_integers(node)
         return [SymbolicTensor(value, self) for value in node.outputs]
+
+    def _pass_name_to(self, node: Node) -> None:
+        """The `name` of a call to the API goes to the last node that the call has added so far."""
+        frame = entry_frame()
+        module = frame.f_globals["__name__"]
+        is_api = module.startswith("headrace._src.api.") and not module.endswith(".raw_ops")
+        if self.is_graph or not is_api or not NODE_NAME.fullmatch(name := name_given(frame) or ""):
+            return
+        if self._naming and self._naming[0] is frame:
+            _, holder, own_name = self._naming
+            whole, holder.name = holder.name, own_name
+        else:
+            whole = self._unique(name.rstrip("/"))
+        self._naming, node.name = (frame, node, node.name), whole
 
     def _unique(self, op_name: str) -> str:
         name = stem = f"{self._prefix}{current.scope}{op_name}"
@@ -210,7 +227,7 @@ class Trace(Handler):
 
     def finish(self, results: Sequence[Tensor], captures: Sequence[Tensor]) -> Function:
         """The function of the parameters and then `captures`, which may hold more than it uses."""
-        self.is_open = False
+        self.is_open, self._naming = False, None
         values = list(map(self.value_of, results))
         extra = [
             self.captured[each._identity][1]

@@ -15,6 +15,7 @@ from headrace._src.core.op import Op
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
+from headrace._src.graph.callers import entry_frame
 from headrace._src.graph.importer import GRAPH_VERSION, find_op
 from headrace._src.graph.ir import Node, Value
 from headrace._src.graph.tracing import SymbolicTensor, Trace
@@ -258,7 +259,7 @@ class Graph(Collections, Contexts, Trace):
 
     def _applied(self, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> list[GraphTensor]:
         with self._lock:
-            frame, scope = naming.entry_frame(), self._scope_holder().scope
+            frame, scope = entry_frame(), self._scope_holder().scope
             if not self._call or self._call.frame is not frame or self._call.scope != scope:
                 call = naming.Call(frame, scope)
                 self._settle()

@@ -4,17 +4,15 @@ The API's functions take `name` and do nothing with it, so that eager calls pay 
 graph finds it for itself, in the frame of the call that the user's code made. The last node that
 the call adds gets that name, and the others go below it. Which is the last shows only afterwards,
 so nodes are named when the next call begins, or when someone asks.
-
-A module of ours that sets `NAMES_ITS_NODES = True` counts as the user's code here.
 """
 
 import re
-import sys
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-_NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
+from headrace._src.graph.callers import NODE_NAME, name_given
+
 _INNER_NAME = re.compile(r"[A-Za-z0-9_.\\/>-]*")
 
 
@@ -44,12 +42,9 @@ _INSIDE = _table(
     linspace=Slice norm=Squeeze batch_normalization=add_1"""
 )
 
-# Reading a variable is part of the call that wants its value.
-_READS = ("gather_nd", "read_value", "sparse_read")
-
 
 def check_name(name: str, is_inner: bool = False) -> None:
-    if not (_INNER_NAME if is_inner else _NODE_NAME).fullmatch(name):
+    if not (_INNER_NAME if is_inner else NODE_NAME).fullmatch(name):
         raise ValueError(
             f"{name!r} is not a valid name: it may hold letters, digits and any of _ . / > -, "
             "and must begin with a letter, a digit or a dot"
@@ -57,7 +52,7 @@ def check_name(name: str, is_inner: bool = False) -> None:
 
 
 def is_valid(name: str) -> bool:
-    return _NODE_NAME.fullmatch(name) is not None
+    return NODE_NAME.fullmatch(name) is not None
 
 
 class TakenNames:
@@ -83,24 +78,6 @@ class TakenNames:
         return name
 
 
-def _is_ours(frame: FrameType) -> bool:
-    names = frame.f_globals
-    if not names.get("__name__", "").startswith("headrace._src."):
-        return False
-    return "NAMES_ITS_NODES" not in names or frame.f_code.co_name in _READS
-
-
-def entry_frame() -> FrameType:
-    """The frame of the function of ours that the user's code is calling."""
-    frame = entry = sys._getframe(1)
-    while frame.f_back is not None and _is_ours(frame.f_back):
-        frame = frame.f_back
-        code = frame.f_code
-        is_decorator = code.co_varnames[:2] == ("args", "kwargs")
-        entry = entry if is_decorator else frame
-    return entry
-
-
 class Call:
     """One call to the API, and the operations that it has added so far."""
 
@@ -109,12 +86,7 @@ class Call:
         self.operations: list[Any] = []
         self.checks: list[Any] = []
         self.holder: Any = None  # The operation that has the call's name, for the time being.
-        code = frame.f_code
-        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        given = frame.f_locals.get("name") if "name" in parameters else None
-        if code.co_name in ("einsum", "group", "print") and "kwargs" in code.co_varnames:
-            given = frame.f_locals["kwargs"].get("name")
-        self.name = given if isinstance(given, str) and given else None
+        self.name = name_given(frame)
         if self.name:
             check_name(self.name, is_inner=bool(scope) and not self.name.endswith("/"))
 
