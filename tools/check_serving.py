@@ -19,6 +19,7 @@ import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -170,19 +171,19 @@ def loads(served, options):
 
 
 def shapes(served, options):
-    """Each shape comes often enough to be compiled. Sizes stay alike, and so should memory."""
+    """Every shape is compiled. Sizes stay alike, and so should memory."""
     module = tf.Module()
     module.serve = tf.function(lambda x: network(x, WEIGHTS))
     spec, path = tf.TensorSpec([None, None, WIDTH]), served.path.with_name("any shape")
     tf.saved_model.save(module, path, module.serve.get_concrete_function(spec))
-    model, x = tf.load(path), batch(2500)
+    with mock.patch.dict(os.environ, HEADRACE_COMPILE="always"):
+        model, x = tf.load(path), batch(2500)
     every_shape = list(itertools.product(range(1, 51), repeat=2))
     order = np.random.default_rng(0).permutation(len(every_shape))
 
     def call(number):
         first, second = every_shape[order[number]]
-        for _ in range(20):
-            model(x[: first * second].reshape(first, second, WIDTH))
+        model(x[: first * second].reshape(first, second, WIDTH))
 
     return growth(options.scaled(2000), call, 6 * MOST_GROWTH)
 
