@@ -9,3 +9,4 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.command_line": "run",
     },
 )
+__all__.append("flags")
