@@ -22,12 +22,12 @@ def on_device(name: str | None) -> Iterator[None]:
         if trace is None:
             yield
             return
-        outer = trace.asked_device
-        trace.asked_device = placement.within(outer, name)
+        outer = trace._asked_device
+        trace._asked_device = placement.within(outer, name)
         try:
             yield
         finally:
-            trace.asked_device = outer
+            trace._asked_device = outer
 
 
 def replay(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:

@@ -124,7 +124,7 @@ class Trace(Handler):
     """
 
     is_graph = False  # Whether only its edges order its nodes, as in a Graph that a session runs.
-    asked_device = ""  # The device that new nodes ask for.
+    _asked_device = ""  # The device that new nodes ask for.
 
     def __init__(self, name: str, outer: Handler | None = None) -> None:
         self.name = name
@@ -178,7 +178,7 @@ class Trace(Handler):
         node = Node(op, list(map(self.value_of, inputs)), attrs, self._unique(op.name))
         if node.fault:
             raise ValueError(node.fault.message)
-        node.device = self.asked_device
+        node.device = self._asked_device
         self.nodes.append(node)
         self._pass_name_to(node)
         _follow_integers(node)
