@@ -148,6 +148,29 @@ def test_a_callback_sees_the_update_before_it():
     on_both(program)
 
 
+def test_a_dataset_from_outside_sees_the_update_before_it():
+    def program(tf):
+        v, raw, spec = tf.Variable(np.int64(1)), tf.raw_ops, tf.TensorSpec([], tf.int64)
+        shift = tf.function(lambda x: x + v).get_concrete_function(spec)
+        add = tf.function(lambda x, y: x + y).get_concrete_function(spec, spec)
+        kinds = {"output_types": [tf.int64], "output_shapes": [[]]}
+        numbers = raw.RangeDataset(start=0, stop=3, step=1, **kinds)
+        shifted = raw.MapDataset(
+            input_dataset=numbers, other_arguments=shift.captured_inputs, f=shift, **kinds
+        )
+
+        @tf.function
+        def step(dataset):
+            start = v.assign(v * 2)
+            return raw.ReduceDataset(
+                input_dataset=dataset, initial_state=[start], other_arguments=[], f=add, **kinds
+            )
+
+        return [step(shifted) for _ in range(2)]
+
+    on_both(program)
+
+
 def test_a_variable_may_change_its_shape():
     def program(tf):
         v = tf.Variable([1.0], shape=tf.TensorShape([None]))

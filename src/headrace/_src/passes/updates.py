@@ -70,7 +70,8 @@ def _handles(node: Node) -> list[Value]:
 
 
 def _is_harmless(node: Node, behind: Collection[Value]) -> bool:
-    if node.op.removable or any(node.functions()) or node.op.name.startswith(_HARMLESS):
+    # Calls, branches and loops count as removable: their nodes are judged one by one.
+    if node.op.removable or node.op.name.startswith(_HARMLESS):
         return not node.op.is_communication
     return bool(handles := _handles(node)) and all(value in behind for value in handles)
 
