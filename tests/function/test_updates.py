@@ -134,6 +134,47 @@ def test_updates_before_a_failed_check_are_made():
     on_both(program)
 
 
+FAILING = {
+    "gather": lambda tf, number: tf.gather([1.0, 2.0, 3.0], number),
+    "division": lambda tf, number: tf.cast(6 // (number - 3), tf.float32),
+    "reshape": lambda tf, number: tf.reduce_sum(tf.reshape([1.0, 2.0], [number // 3 * 5 + 1, -1])),
+}
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_updates_before_any_op_that_fails_are_made_once(name):
+    def program(tf):
+        cursor, calls, total = tf.Variable(-1), tf.Variable(0), tf.Variable(0.0)
+
+        @tf.function
+        def step():
+            with tf.control_dependencies([calls.assign_add(1, read_value=False)]):
+                number = cursor.assign_add(1) % 4
+            total.assign(total * 2 + FAILING[name](tf, number))
+
+        for _ in range(2):
+            for _ in range(3):
+                step()
+            with pytest.raises(tf.errors.InvalidArgumentError):
+                step()
+        return cursor, calls, total
+
+    on_both(program)
+
+
+def test_a_step_that_fails_prints_once(capfd):
+    cursor = headrace.Variable(0)
+
+    @headrace.function
+    def step():
+        headrace.print("stepping")
+        return headrace.gather([1.0], cursor.assign_add(1))
+
+    with pytest.raises(headrace.errors.InvalidArgumentError):
+        step()
+    assert capfd.readouterr().err.count("stepping") == cursor.numpy() == 1
+
+
 def test_a_callback_sees_the_update_before_it():
     def program(tf):
         v = tf.Variable(1.0)

@@ -16,6 +16,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.signature import Body
 from headrace._src.core.variable import writes
+from headrace._src.engine.recovering import recovering
 from headrace._src.engine.specialiser import Specialiser, interpreted, is_worthwhile
 from headrace._src.engine.updating import Updater
 from headrace._src.engine.user_passes import after_passes
@@ -68,7 +69,8 @@ def _whole(function: Function, resources: Resources, is_eager: bool) -> Body:
     plain = functools.partial(_compiled, function, resources, is_eager)
     if (found := deferred(function, resources)) is None:
         return plain()
-    return Updater(found, _compiled(found.function, resources, is_eager), plain)
+    body = _compiled(found.function, resources, is_eager)
+    return Updater(found, recovering(function, found, body), plain)
 
 
 def _compiled(

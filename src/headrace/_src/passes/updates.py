@@ -13,6 +13,7 @@ from headrace._src.core.context import Resources
 from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
+from headrace._src.opkit.core_ops import ELEMENTWISE
 from headrace._src.passes.rewriter import Rewriter
 from headrace._src.passes.variables import variable_behind
 
@@ -27,6 +28,7 @@ class Deferred(NamedTuple):
     variables: list[VariableState]
     # Every variable that it touches. Taken at once and in one order, no two locks wait in a ring.
     locked: list[VariableState]
+    may_fail_late: bool  # Whether an op that can fail follows one of those updates.
 
 
 def deferred(function: Function, resources: Resources) -> Deferred | None:
@@ -45,7 +47,9 @@ def deferred(function: Function, resources: Resources) -> Deferred | None:
         if any(node.fault for node in restated.nodes):
             return None  # The ops themselves say best what is wrong.
         if not restater.refused:
-            return Deferred(restated, chosen, sorted(set(behind.values()), key=id))
+            locked = sorted(set(behind.values()), key=id)
+            late = restater.nodes[restater.before_updates :]
+            return Deferred(restated, chosen, locked, any(map(_may_fail, late)))
         chosen = [variable for variable in chosen if variable not in restater.refused]
     return None
 
@@ -81,6 +85,11 @@ def _is_check(node: Node) -> bool:
     return any(each.op.name.startswith(_CHECKS) for each in (node, *inner))
 
 
+def _may_fail(node: Node) -> bool:
+    is_exact = all(value.is_static and value.dtype.is_floating for value in node.outputs)
+    return bool(node.inputs) and not (node.op.name in ELEMENTWISE and is_exact)
+
+
 def _candidates(function: Function, behind: dict[Value, VariableState]) -> list[VariableState]:
     """A variable that is only written, as a counter is, gains nothing and keeps calls parallel."""
     read: set[VariableState] = set()
@@ -113,6 +122,7 @@ class _Restater(Rewriter):
         self._resources, self._variables = resources, variables
         self._values: dict[VariableState | None, Value] = {}
         self.refused: set[VariableState | None] = set()
+        self.before_updates: int | None = None  # The nodes up to the end of the first update.
 
     def restated(self, function: Function) -> Function:
         arguments = [self.parameter(value) for value in function.parameters]
@@ -133,6 +143,8 @@ class _Restater(Rewriter):
             new = node.op.updated(old, node.inputs[len(old) :], node.attrs)
             if all(a.shape == b.shape for a, b in zip(old, new, strict=True)):
                 self._values.update(zip(variables, new, strict=True))
+                if self.before_updates is None:
+                    self.before_updates = len(self.nodes)
                 return node.inputs[: len(node.outputs)]
         self.refused.update(variables)
         return None
