@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
+from headrace._src.base import forks
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import (
     OpError,
@@ -36,7 +37,7 @@ class Board:
     """The meetings that this process holds. One in another process has the same methods."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         self._open: dict[Hashable, _Meeting] = {}
         self._tickets: dict[int, _Meeting] = {}
         self._numbers = itertools.count()

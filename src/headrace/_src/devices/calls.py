@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.base import dtypes
+from headrace._src.base import dtypes, forks
 from headrace._src.base.errors import InvalidArgumentError, invalid
 from headrace._src.core import cancellation, device_registry, eager, placement
 from headrace._src.core.cpus import home_of
@@ -30,7 +30,7 @@ _PATIENCE = 0.02  # Seconds between two looks at whether a wait has been cancell
 # By function or model. None stands for a function that runs as it is.
 _known: "weakref.WeakKeyDictionary[Any, dict[Any, tuple[Partition | None, Any]]]"
 _known = weakref.WeakKeyDictionary()
-_lock = threading.RLock()
+_lock = forks.reentrant_lock()
 
 
 def spread(
