@@ -1,5 +1,7 @@
 // Headrace alone. The wheel exports no counter readers, and no function for a handle's text.
+// Nor does it check that an index is not negative.
 #include "eager_helpers.h"
+#include "graph_helpers.h"
 #include "tensorflow/c/eager/c_api_experimental.h"
 #include "tensorflow/c/eager/c_api_experimental_reader.h"
 
@@ -57,9 +59,24 @@ static void h1_h2_h4_h5_handles_as_text(void) {
   TFE_DeleteContext(context);
 }
 
+ON_GRAPH(s3_f8_negative_indices) {
+  TF_Output x = constant("x", float_scalar(1)), y = add("Neg", "y", x, NONE), before = out(x.oper, -1);
+  TF_Session* session = new_session();
+  CHECK(!fetch_in(session, before, NONE, NULL, NONE, NULL));
+  EXPECT(TF_OUT_OF_RANGE);
+  end_session(session);
+  CHECK(!TF_GraphToFunction(g, "f", 0, -1, NULL, 1, &before, 1, &y, NULL, NULL, NULL, s));
+  EXPECT(TF_OUT_OF_RANGE);
+  TF_UpdateEdge(g, x, in(y.oper, -1), s);
+  EXPECT(TF_OUT_OF_RANGE);
+  CHECK(!TF_FinishOperation(start("Neg", "z", before, NONE), s));
+  EXPECT(TF_INVALID_ARGUMENT);
+}
+
 int main(int count, char** arguments) {
   begin(count, arguments);
   RUN(m6_counter_readers);
   RUN(h1_h2_h4_h5_handles_as_text);
+  RUN(s3_f8_negative_indices);
   return end();
 }

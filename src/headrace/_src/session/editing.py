@@ -22,7 +22,8 @@ from headrace._src.session.operation import GraphTensor, Operation
 
 
 def output_of(operation: Operation, index: int) -> GraphTensor:
-    if not 0 <= index < (count := len(operation._outputs)):
+    count = len(operation._outputs)
+    if not 0 <= index < count:
         raise out_of_range(f"{operation.name!r} has {count} outputs, so none at {index}")
     return operation._outputs[index]
 
@@ -157,7 +158,8 @@ def change_attribute(operation: Operation, name: str, value: Any) -> None:
 def change_input(operation: Operation, index: int, source: GraphTensor) -> None:
     check_member(operation.graph, source)
     with operation.graph._lock:
-        if not 0 <= index < (count := len(operation._inputs)):
+        count = len(operation._inputs)
+        if not 0 <= index < count:
             raise out_of_range(f"{operation.name!r} has {count} inputs, so none at {index}")
         old = operation._inputs[index]
         _merged(source, old._dims)

@@ -61,7 +61,8 @@ def _checked(graph: Graph, given: Sequence[Any], side: str, function: str) -> li
         operation, index = (each.op, each.value_index) if isinstance(each, GraphTensor) else each
         if not isinstance(operation, Operation) or operation.graph is not graph:
             raise invalid(f"{where} must come from a node of the graph")
-        if not 0 <= index < (count := len(operation._outputs)):
+        count = len(operation._outputs)
+        if not 0 <= index < count:
             raise out_of_range(
                 f"{where} is output {index} of {operation.name!r}, which has {count}"
             )
