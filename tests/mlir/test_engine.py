@@ -250,6 +250,14 @@ def test_numbers_are_the_kernels_own(only_xla):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+def test_two_divisions_stay_apart(only_xla):
+    def quotients(y, x):
+        gradient = with_gradient(lambda y: x / y)(y)[1]
+        return gradient, x / y / y, y / (y / y), tf.math.reciprocal(y) / (1 / y)
+
+    assert_same(quotients, np.float32([1e-20, 1e20, 3]), np.float32([0, 1e30, 2]))
+
+
 def test_seeded_draws_follow_the_same_stream(only_xla):
     def draws():
         total = tf.random.normal([3], seed=1)

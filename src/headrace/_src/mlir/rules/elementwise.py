@@ -98,12 +98,19 @@ rule("Digamma")(lambda x: each("select", compare("EQ", x, 0), -np.inf, each("chl
 
 @rule("RealDiv")
 def divide(x: Term, y: Term) -> Term:
-    """XLA would multiply by a constant's reciprocal, and then 41 / 41 is less than 1."""
+    """XLA would multiply by a constant's reciprocal, and then 41 / 41 is less than 1.
+
+    It would also make x / (y * y) of x / y / y, the gradient, which is NaN once y * y underflows.
+    """
     is_fixed = y.constant is not None or not y.origins
     if is_fixed and x.dtype.is_floating and not _is_power_of_two(y.constant):
         y = each("select", compare("EQ", x, x), y, np.nan)
-    quotient = each("divide", x, y)
+    quotient = each("divide", _apart(x), _apart(y))
     return _rounded(quotient) if active().rounds_each_step else quotient
+
+
+def _apart(x: Term) -> Term:
+    return _rounded(x) if x.step[0] in ("RealDiv", "Div") and x.dtype.is_floating else x
 
 
 def _is_power_of_two(array: Any) -> bool:
