@@ -150,7 +150,7 @@ def test_run_and_bench_take_a_device(device, saved, command, only_xla):  # noqa:
     short = device.removeprefix("/device:")
     assert "steady call" in command("bench", *feeds, "--device", short, "--seconds", 0.01).out
     assert len(only_xla) == 2
-    command("run", *feeds, "--device", "GPU:99").refuses("no device", "GPU:99")
+    command("run", *feeds, "--device", "GPU:99").refuses("no device", "GPU:99", "XLA_CPU:0")
     command("run", *feeds, "--device", short, "--timeout", 1).refuses("--timeout")
 
 

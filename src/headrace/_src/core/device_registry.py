@@ -128,7 +128,8 @@ def resolve(name: str, is_exact: bool = False) -> Device:
     if found is None and state.is_soft and not is_exact:
         found = _exact(f"{task_of(full)}/device:CPU:0")
     if found is None:
-        there = ", ".join([*names(), *filter(is_custom, _added)])
+        virtual = [each for kind in VIRTUAL for each in names(kind)]
+        there = ", ".join(dict.fromkeys([*names(), *virtual, *filter(is_custom, _added)]))
         raise invalid(f"there is no device {name!r}; the devices are {there}")
     return found
 
