@@ -195,6 +195,7 @@ ON_GRAPH(s9_a_saved_model_with_an_asset) {
   TF_Session* session = load("lookup", "serve", NULL);
   TF_Output words = out(named("serving_default_words"), 0), numbers = out(named("StatefulPartitionedCall"), 0);
   CHECK_TENSOR(fetch_in(session, numbers, words, strings(texts, lengths, 3), NONE, NULL), "type9[3] 20 -10 10");
+  CHECK(TF_GraphGetTensorNumDims(g, numbers, s) == 1);  // G8: wrappers size their results by it.
   end_session(session);
 }
 

@@ -175,10 +175,11 @@ class _Importer:
             frame = prefix + operation._attrs["frame_name"]
             operation._attrs["frame_name"], stored["frame_name"] = frame, encode("string", frame)
         stated = stored.pop("_output_shapes").list.shape if "_output_shapes" in stored else ()
-        # Such notes go stale, so they count only where nothing at all is known.
+        # Such notes go stale, so they count only where we can infer nothing at all.
+        op = operation._op
+        is_opaque = op is None or op.takes_functions or operation.type == "Placeholder"
         for tensor, shape in zip(operation._outputs, stated, strict=False):
-            is_input = operation.type == "Placeholder" or operation._op is None
-            if is_input and tensor._dims is None:
+            if is_opaque and tensor._dims is None:
                 refine(tensor, to_shape(shape))
 
     def element(self, text: str, default_index: int | None = None) -> Any:
