@@ -38,6 +38,7 @@ generate: .venv-develop/installed
 	$(DEVELOP)/python tools/api_table.py
 	$(DEVELOP)/python tools/c_api_table.py
 	$(DEVELOP)/python tools/unicode_scripts.py
+	$(DEVELOP)/python -m tools.snapshot
 
 bench: .venv-bench/installed $(MODEL_NAMES:%=$(MODELS)/%/case.json)
 	$(BENCH)/python benchmarks/imports.py
