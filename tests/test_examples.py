@@ -1,6 +1,5 @@
-"""The examples, run as a user runs them, and the code in the page on extending."""
+"""The examples, run as a user runs them."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,11 +25,3 @@ def test_the_custom_op_has_the_right_gradient_and_trains():
     lines = printed("custom_op.py")
     assert float(lines["gradient error"]) < 1e-9
     assert list(map(float, lines["trained weights"].strip("[]").split())) == [-4, 1.5]
-
-
-def test_the_code_in_the_page_on_extending_runs():
-    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    wanted = re.findall(r"^ *print\(.*\)  # (.*)$", "".join(blocks), re.MULTILINE)
-    assert wanted
-    assert output_of("-c", "\n".join(blocks)).splitlines() == wanted

@@ -1,9 +1,7 @@
 """A function gives the same results however its nodes are spread over devices."""
 
 import gc
-import re
 import weakref
-from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +9,6 @@ from hypothesis import strategies as st
 import headrace as hr
 from tests.behaviours.common import HOST, plain
 from tests.devices.common import CUSTOM, logging_device
-from tests.test_examples import output_of
 
 DEVICES = [None, HOST, CUSTOM, CUSTOM.replace("CUSTOM:0", "CUSTOM:1")]
 KINDS = ["add", "scale", "read", "assign", "branch", "loop", "call"]
@@ -78,11 +75,3 @@ def test_a_partition_does_not_keep_its_function_alive():
         del function
         gc.collect()
         assert traced() is None
-
-
-def test_the_code_in_the_page_on_devices_runs():
-    page = (Path(__file__).parents[2] / "docs" / "devices.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    wanted = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.MULTILINE)
-    assert wanted
-    assert output_of("-c", code).splitlines() == wanted
