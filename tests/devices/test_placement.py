@@ -358,3 +358,9 @@ def test_a_functions_graph_shows_the_devices_that_its_nodes_ask_for():
 
     nodes = placed.get_concrete_function(hr.TensorSpec([])).graph.as_graph_def().node
     assert {node.op: node.device for node in nodes if node.device} == {"Neg": "/device:CPU:2"}
+
+
+def test_what_a_removed_device_kept_can_still_be_printed():
+    with logging_device([]), hr.device(CUSTOM):
+        kept = [hr.constant(1.0) + 1, hr.Variable(1.0)]
+    assert repr(kept).count("<lost with its device>") == 2

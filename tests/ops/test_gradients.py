@@ -137,6 +137,8 @@ def test_ops_have_the_gradients_that_tensorflow_has():
             continue
         if RAISED.fullmatch(op.name):
             continue
+        if op.name == "TPUReplicatedInput":  # ParallelDevice.pack gives each use a gradient.
+            continue
         if their_ops._gradient_registry.lookup(op.name) is None:
             if op.gradient_rules != [] and may_give_floats(op):
                 unmarked.append(op.name)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.base.dtypes import Array, DType
-from headrace._src.base.errors import UnavailableError, unimplemented
+from headrace._src.base.errors import OpError, unimplemented
 from headrace._src.core import device_names
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor, local_task, new_identity
@@ -163,7 +163,7 @@ class DeviceTensor(Tensor):
     def _head(self) -> str:
         try:
             dims = self._dims
-        except UnavailableError:
+        except OpError:  # Its device is gone, which the summary says.
             dims = None
         return f"shape={TensorShape.of(dims)}, dtype={self._dtype.name}, device={self.device}"
 

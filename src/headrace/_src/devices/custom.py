@@ -133,6 +133,8 @@ class _CallbackDevice(Device):
         return TensorShape(data.shape)._dims if hasattr(data, "shape") else tensor._array.shape
 
     def summary(self, tensor: DeviceTensor) -> str | None:
+        if self.is_deleted:
+            return "<lost with its device>"
         is_given = self._callbacks["summary"] is not None
         return str(self._call("summary", tensor._payload.data)) if is_given else None
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from headrace._src.base.errors import UnavailableError, invalid
+from headrace._src.base.errors import OpError, invalid
 from headrace._src.core import placement
 from headrace._src.core.cpus import HOST_DEVICE, home_of
 from headrace._src.core.devices import Device, DeviceTensor
@@ -100,7 +100,7 @@ class PlacedVariable(Variable):
         with handled_by(None):
             try:
                 value = self._read_there()
-            except UnavailableError:
+            except OpError:
                 value = self._handle  # Its summary says what has become of it.
             summary = home_of(value).summary(value) if isinstance(value, DeviceTensor) else None
         if summary is None:
