@@ -101,6 +101,30 @@ def test_tf1_frames(build, old_control_flow):
     assert_close(value_and_gradient(headrace, ours), wanted)
 
 
+def test_a_stored_gradient_of_a_loop_that_waits_for_the_loop(old_control_flow):
+    """So a train op is built when batch normalisation comes after a recurrent layer."""
+
+    def looped(x):
+        return tensorflow.while_loop(
+            lambda i, _: i < 2, lambda i, x: (i + 1, tensorflow.sin(x) * x), (0, x)
+        )[1]
+
+    with tensorflow.Graph().as_default() as theirs:
+        x = tensorflow.compat.v1.placeholder(tensorflow.float32, X.shape, "x")
+        y = looped(looped(x)) + looped(x / 2)
+        with tensorflow.control_dependencies([y * 2]):
+            tensorflow.identity(tensorflow.gradients(y, x)[0], "slope")
+    found, wanted = (
+        tf.compat.v1.Session(graph=imported(tf, theirs)).run("slope:0", {"x:0": X}, _bounded(tf))
+        for tf in (headrace, tensorflow)
+    )
+    assert_close(found, wanted)
+
+
+def _bounded(tf):
+    return tf.compat.v1.RunOptions(timeout_in_ms=60_000)
+
+
 def test_a_function_of_ours_runs_in_tensorflow():
     graph = built(headrace, layers)
     ends = [[graph.get_tensor_by_name(name)] for name in ("x:0", "y:0")]

@@ -1,6 +1,7 @@
 """Turns each TF1 loop frame (Enter, Merge, Switch, NextIteration, Exit) into one While node."""
 
 import collections
+import functools
 
 from headrace._src.base import limits
 from headrace._src.base.errors import OpError, exhausted, invalid, unimplemented
@@ -8,6 +9,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
 from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_effect, is_stateful
 from headrace._src.graph.order import in_order, reachable
+from headrace._src.passes.loop_waits import drop_circular_waits
 from headrace._src.passes.surgery import (
     cut_out,
     dtypes_of,
@@ -27,6 +29,9 @@ _READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd"}
 def raise_loops(function: Function) -> Function:
     """Changes the nodes of `function`, which must be the caller's own copy."""
     members = _frames(function)
+    loops = [(_of_kind(x, ENTERS), _of_kind(x, _EXITS)) for x in members.values()]
+    if dropped := drop_circular_waits(function, loops, _forward_sources):
+        members = {key: [x for x in nodes if x not in dropped] for key, nodes in members.items()}
     for frame in sorted(members, key=len, reverse=True):
         if frame:
             members[frame[:-1]] += _raise(frame[-1], _ordered(members[frame], function))
@@ -37,6 +42,14 @@ def raise_loops(function: Function) -> Function:
 
 def _is_loop_merge(node: Node) -> bool:
     return node.op.name in MERGES and any(value.op in _NEXT for value in node.inputs)
+
+
+def _forward_sources(node: Node) -> list[Node]:
+    return [x for x in node.sources() if x.op.name not in _NEXT]
+
+
+def _of_kind(nodes: list[Node], kinds: tuple[str, ...]) -> list[Node]:
+    return [node for node in nodes if node.op.name in kinds]
 
 
 def _ordered(nodes: list[Node], function: Function) -> list[Node]:
@@ -75,9 +88,7 @@ def _raise(name: str, nodes: list[Node]) -> list[Node]:
     def unusual(what: str) -> OpError:
         return unimplemented(f'the loop "{name}" is not as `while_loop` builds one: {what}')
 
-    def of_kind(kinds: tuple[str, ...]) -> list[Node]:
-        return [node for node in nodes if node.op.name in kinds]
-
+    of_kind = functools.partial(_of_kind, nodes)
     enters, exits, tests = of_kind(ENTERS), of_kind(_EXITS), of_kind(("LoopCond",))
     if len(tests) != 1:
         raise unusual(f"it has {len(tests)} LoopCond nodes")
