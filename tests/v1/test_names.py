@@ -91,7 +91,7 @@ ROWS = [
     ],
     lambda tf: [tf.losses.absolute_difference(LABELS, X), tf.losses.hinge_loss(LABELS, X)],
     lambda tf: [tf.losses.huber_loss(LABELS, X, delta=0.5), tf.losses.log_loss(LABELS, X**2 / 9)],
-    lambda tf: tf.losses.mean_pairwise_squared_error(LABELS, X, 2.0),
+    lambda tf: tf.losses.mean_pairwise_squared_error(LABELS, X, abs(X[:, :1])),
     lambda tf: tf.nn.conv2d_backprop_input([2, 4, 6, 2], FILTER, numbers(2, 2, 3, 3), TWOS, "SAME"),
     lambda tf: tf.nn.conv2d_backprop_filter(IMAGES, [2, 2, 2, 2], IMAGES, ONES, "SAME"),
     lambda tf: tf.nn.depthwise_conv2d_native(IMAGES, FILTER, TWOS, "SAME"),
@@ -118,6 +118,16 @@ def test_functions_agree_in_a_graph():
         return session.run([tf.constant([1, 2], shape=[2, 3]), *(row(tf) for row in ROWS)])
 
     assert_same(in_graph(ours, program), in_graph(theirs, program))
+
+
+def test_pairwise_error_with_one_weight_is_the_same_eagerly_and_in_a_graph():
+    def program(tf, session):
+        return session.run(tf.losses.mean_pairwise_squared_error(LABELS, X, 2.0))
+
+    # TensorFlow's own eager result differs from this one: it counts pairs across the whole batch.
+    want = in_graph(theirs, program)
+    assert_same(in_graph(ours, program), want)
+    assert_same(described(ours.losses.mean_pairwise_squared_error(LABELS, X, 2.0).numpy()), want)
 
 
 def test_seeded_initialisers_draw_the_same_numbers():

@@ -120,9 +120,9 @@ def mean_pairwise_squared_error(
     """The mean squared difference between two errors of one example, summed over the batch."""
     y, x = _pair(labels, predictions)
     weights, errors = cast(weights, dtypes.float32), raw.Reshape(x - y, [size_at(x, 0), -1])
-    if weights.ndim not in (0, 1):
+    if weights.ndim is None or any(size != 1 for size in weights.shape.as_list()[1:]):
         raise ValueError(f"weights must be a scalar or one for each example, got {weights.shape}")
-    count = cast(size_at(errors, 1), dtypes.float32)
+    weights, count = raw.Reshape(weights, [-1]), cast(size_at(errors, 1), dtypes.float32)
     spread = raw.Sum(raw.Square(errors - raw.Mean(errors, 1, keep_dims=True)), 1)
     add_loss(loss := _total(raw.DivNoNan(2 * spread, count - 1) * weights), loss_collection)
     return loss
