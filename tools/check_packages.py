@@ -37,6 +37,7 @@ class Package(NamedTuple):
 PACKAGES = {
     "basic-pitch": Package("0.4.0", "2.15.0", "setuptools<70"),
     "guesslang": Package("2.2.1", "2.5.0"),
+    "bert-tensorflow": Package("1.0.1", "1.15.5"),
     "cutkum": Package("2.4", "1.15.5", "setuptools<70 numpy<2"),
     "facenet": Package(
         "1.0.5", "1.15.5", "six matplotlib opencv-python-headless<4.6 numpy<2", "--no-deps"

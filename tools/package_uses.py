@@ -99,6 +99,27 @@ def nudity():
     return np.log(Nudity().score(portrait()))
 
 
+def bert_tensorflow():
+    """It ships no weights, so this trains a tiny model with fixed first values."""
+    import tensorflow as tf
+    from bert import modeling, optimization
+
+    sizes = modeling.BertConfig(20, 8, 2, 2, 16, max_position_embeddings=8)
+    ids = tf.constant([[1, 2, 3], [4, 5, 0]])
+    loss = tf.nn.l2_loss(modeling.BertModel(sizes, False, ids, tf.sign(ids)).get_pooled_output())
+    # A level rate: in TensorFlow, its schedule races with the update of the step.
+    train = optimization.create_optimizer(loss, 0.01, 10**7, 0, False)
+    losses = []
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for each in tf.trainable_variables():
+            each.load(numbers(*each.shape.as_list()) * 0.2, session)
+        for _ in range(3):
+            session.run(train)
+            losses.append(session.run(loss))
+    return losses
+
+
 def cutkum():
     from cutkum.tokenizer import Cutkum
 

@@ -7,7 +7,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.contrib.slim as slim
 from tensorflow.contrib import crf, seq2seq
+from tensorflow.python.framework.smart_cond import smart_cond
 from tensorflow.python.ops import gen_nn_ops
+from tensorflow.python.ops.array_ops import shape_internal
+from tensorflow.python.ops.rnn import _transpose_batch_time
+from tensorflow.python.ops.rnn_cell_impl import _zero_state_tensors
 from tensorflow.python.training import moving_averages
 
 tf.app.flags.DEFINE_integer("steps", 1, "How many.")
@@ -87,6 +91,78 @@ def check_helpers(session):
     np.testing.assert_allclose(update.eval(), 4, rtol=1e-5)
 
 
+def filled(session, results):
+    """The names of the variables, and the sum of each result once they have fixed values."""
+    session.run(tf.global_variables_initializer())
+    for each in tf.trainable_variables():
+        each.load(numbers(*each.shape.as_list()) * 0.3, session)
+    sums = [np.sum(x * numbers(*x.shape)) if x.ndim else x for x in session.run(results)]
+    return [each.op.name for each in tf.trainable_variables()], sums
+
+
+def check_small_layers(session):
+    x = tf.constant(numbers(2, 3, 3, 2))
+    with slim.arg_scope([slim.fully_connected], outputs_collections="ends"):
+        stacked = slim.stack(slim.bias_add(x), slim.fully_connected, [3, 2], activation_fn=None)
+    results = [
+        stacked,
+        tf.contrib.layers.instance_norm(x),
+        tf.contrib.layers.instance_norm(x, scale=False, data_format="NCHW", scope="first"),
+        tf.contrib.layers.embed_sequence([[1, 2]], 4, 3) * slim.one_hot_encoding([0, 2], 3),
+        slim.l1_l2_regularizer(0.1, 0.2)(slim.model_variable("own/w", [3])),
+        tf.sparse_tensor_to_dense(tf.contrib.layers.dense_to_sparse([[2.0, 0.0]]), 7.0),
+    ]
+    names, sums = filled(session, results)
+    ends = list(slim.utils.convert_collection_to_dict("ends"))
+    assert ends == ["Stack/fully_connected_1", "Stack/fully_connected_2"]
+    assert slim.get_variables_by_name("w") == tf.model_variables()[-1:]
+    assert names[:2] == ["BiasAdd/biases", "Stack/fully_connected_1/weights"]
+    assert names[5:9] == [
+        *("InstanceNorm/beta", "InstanceNorm/gamma", "first/beta", "EmbedSequence/embeddings")
+    ]
+    wanted = [35.86883, 16.704006, 35.67915, 1.2161779, 0.13235785, 6.3292055]
+    np.testing.assert_allclose(sums, wanted, rtol=1e-4)
+
+
+def check_cells(session):
+    rnn, x = tf.contrib.rnn, tf.constant(numbers(2, 3, 2))
+    cells = [
+        rnn.LayerNormBasicLSTMCell(3),
+        rnn.OutputProjectionWrapper(rnn.BasicRNNCell(3), 2),
+        tf.contrib.cudnn_rnn.CudnnCompatibleLSTMCell(2),
+    ]
+    results = [tf.nn.dynamic_rnn(each, x, dtype=tf.float32)[0] for each in cells]
+    outputs, state = rnn.LSTMBlockFusedCell(2)(x, dtype=tf.float32, sequence_length=[2, 1, 2])
+    legacy, cell = tf.contrib.legacy_seq2seq, rnn.BasicRNNCell(2)
+    steps = legacy.rnn_decoder([x[0], x[1]], x[0], cell, lambda last, _: last * 2)[0]
+    weights, labels = tf.constant([[1.0, 2, 0], [1, 0, 0]]), tf.constant([[0, 1, 1], [1, 0, 0]])
+    results += [
+        *(outputs, *state, steps[1], seq2seq.sequence_loss(x, labels, weights)),
+        seq2seq.sequence_loss(x, labels, weights, average_across_timesteps=False),
+        legacy.sequence_loss_by_example(steps, tf.unstack(labels), tf.unstack(weights)),
+    ]
+    names, sums = filled(session, results)
+    assert names[10::2] == [
+        "rnn/layer_norm_basic_lstm_cell/state/beta",
+        "rnn/output_projection_wrapper/basic_rnn_cell/bias",
+        "rnn/output_projection_wrapper/bias",
+        "rnn/cudnn_compatible_lstm_cell/bias",
+        "lstm_fused_cell/bias",
+        "rnn_decoder/basic_rnn_cell/bias",
+    ]
+    wanted = [3.317173, 11.2749, 3.670408, 3.034041, 4.31482, 2.319812, 6.967982, 0.5286384]
+    np.testing.assert_allclose(sums, [*wanted, 1.525161, 1.643928], rtol=1e-4)
+
+
+def check_private_helpers(session):
+    x, flag = tf.constant(numbers(2, 3, 1)), tf.placeholder_with_default(False, [])
+    assert shape_internal(_transpose_batch_time(x)).eval().tolist() == [3, 2, 1]
+    assert _zero_state_tensors((3,), 2, tf.float32)[0].eval().shape == (2, 3)
+    assert smart_cond(True, lambda: 1, lambda: 1 / 0) == 1
+    chosen = smart_cond(flag, lambda: tf.constant(1), lambda: tf.constant(2))
+    assert [chosen.eval(), chosen.eval({flag: True})] == [2, 1]
+
+
 def check_files(session):
     x = tf.placeholder(tf.float32, [None])
     y = x * tf.Variable(2.0, name="body/w") + tf.Variable(1.0, name="head/b")
@@ -102,7 +178,7 @@ def check_files(session):
 
 
 def main(arguments):
-    for check in (check_tf1, check_slim, check_crf, check_helpers, check_files):
+    for check in [each for name, each in globals().items() if name.startswith("check_")]:
         with tf.Graph().as_default(), tf.Session() as session:
             check(session)
     print(tf.app.flags.FLAGS.steps, *arguments[1:])

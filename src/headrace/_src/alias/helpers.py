@@ -8,6 +8,7 @@ import headrace as tf
 from headrace._src.api import raw_ops
 from headrace._src.api.out_of_scope import absent
 from headrace._src.api.v1.graph_util import freeze
+from headrace._src.api.v1.rnn.cells import batch_shape
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
 from headrace._src.graph.tracing import SymbolicTensor
@@ -66,6 +67,25 @@ def with_dependencies(dependencies: Any, output_tensor: Any, name: str | None = 
     """The tensor, once those operations have run."""
     with tf.control_dependencies(dependencies):
         return tf.identity(output_tensor, name=name or "control_dependency")
+
+
+def shape_internal(
+    input: Any, name: str | None = None, optimize: bool = True, out_type: Any = tf.int32
+) -> Any:
+    return v1.shape(input, name, out_type)
+
+
+def smart_cond(
+    pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None
+) -> Any:
+    """As `cond`, but only one branch is built if the choice is known already."""
+    if (known := tf.get_static_value(pred)) is None:
+        return v1.cond(pred, true_fn, false_fn, name=name)
+    return true_fn() if known else false_fn()
+
+
+def _zero_state_tensors(state_size: Any, batch_size: Any, dtype: Any) -> Any:
+    return tf.nest.map_structure(lambda x: tf.zeros(batch_shape(batch_size, x), dtype), state_size)
 
 
 def assign_moving_average(

@@ -64,7 +64,7 @@ TABLE = {
     python.compiler python.client.timeline python.ops.partitioned_variables
     python.training.evaluation python.training.input
     python.training.queue_runner_impl
-    python.training.supervisor python.training.device_setter
+    python.framework.common_shapes
     python.training.sync_replicas_optimizer python.training.queue_runner
     python.ops.weights_broadcast_ops python.ops.control_flow_util python.framework.function
     python.framework.meta_graph python.framework.test_util
@@ -79,6 +79,7 @@ TABLE = {
     "core.framework.graph_pb2": _messages("GraphDef"),
     "core.framework.node_def_pb2": _messages("NodeDef"),
     "core.framework.op_def_pb2": _messages("OpDef OpDeprecation OpList"),
+    "core.framework.resource_handle_pb2": _messages("ResourceHandleProto"),
     "core.framework.step_stats_pb2": _messages("DeviceStepStats NodeExecStats StepStats"),
     "core.framework.summary_pb2": _v1("HistogramProto Summary SummaryMetadata"),
     "core.framework.tensor_pb2": _messages("TensorProto VariantTensorDataProto"),
@@ -102,6 +103,7 @@ TABLE = {
     "core.util.event_pb2": _v1("Event LogMessage SessionLog"),
     "python.training.checkpoint_state_pb2": _messages("CheckpointState"),
     # The platform.
+    "python.autograph.impl.api": "do_not_convert=autograph.experimental.do_not_convert",
     "python.client.device_lib": _helpers("list_local_devices"),
     "python.client.session": _v1("InteractiveSession Session") + " BaseSession=v1.Session",
     "python.compat.v2_compat": _v1("disable_v2_behavior enable_v2_behavior"),
@@ -157,6 +159,7 @@ TABLE = {
         convert_to_tensor_v2=convert_to_tensor name_scope_v2=name_scope
         SymbolicTensor=graph.tracing:SymbolicTensor get_name_scope=get_current_name_scope""",
     "python.framework.random_seed": _v1("get_seed set_random_seed") + " set_seed=random.set_seed",
+    "python.framework.smart_cond": _helpers("smart_cond"),
     "python.framework.sparse_tensor": _v1("SparseTensor SparseTensorSpec SparseTensorValue"),
     "python.framework.tensor python.framework.tensor_spec": _v1("Tensor TensorSpec"),
     "python.framework.tensor_shape": _v1("Dimension TensorShape dimension_at_index dimension_value")
@@ -166,6 +169,7 @@ TABLE = {
     "python.framework.versions": "*version __version__=version.VERSION",
     "python.module.module": "Module=Module",
     """python.trackable.autotrackable python.trackable.base python.trackable.resource
+    __internal__.tracking
     python.training.tracking.autotrackable python.training.tracking.base
     python.training.tracking.tracking""": f"{_TRACKABLES} Asset=saved_model.Asset",
     "python.training.checkpointable.base python.training.checkpointable.tracking": f"""{_TRACKABLES}
@@ -182,7 +186,8 @@ TABLE = {
     python.ops.sort_ops python.ops.sparse_ops python.ops.special_math_ops python.ops.standard_ops
     python.ops.state_ops python.ops.string_ops python.ops.template python.ops.tensor_array_ops
     python.ops.variable_scope python.ops.variables""": "*v1",
-    "python.ops.array_ops": "gather_v2=gather shape_v2=shape where_v2=where",
+    "python.ops.array_ops": "gather_v2=gather shape_v2=shape where_v2=where "
+    + _helpers("shape_internal"),
     "python.ops.control_flow_ops": _helpers("with_dependencies"),
     "python.ops.init_ops": _INITIALIZERS,
     "python.ops.lookup_ops": "*v1.lookup",
@@ -201,8 +206,9 @@ TABLE = {
     "python.ops.losses.losses python.ops.losses.losses_impl": "=v1.losses",
     "python.ops.metrics python.ops.metrics_impl": "=v1.metrics",
     "python.ops.ragged.ragged_tensor": "RaggedTensor=RaggedTensor",
-    "python.ops.rnn": f"{_RNN} raw_rnn=v1.nn.raw_rnn rnn_cell_impl=v1.nn.rnn_cell",
-    "python.ops.rnn_cell python.ops.rnn_cell_impl": _CELLS,
+    "python.ops.rnn": f"{_RNN} raw_rnn=v1.nn.raw_rnn rnn_cell_impl=v1.nn.rnn_cell "
+    "_transpose_batch_time=api.v1.rnn.sequences:_swapped",
+    "python.ops.rnn_cell python.ops.rnn_cell_impl": f"{_CELLS} " + _helpers("_zero_state_tensors"),
     """python.ops.gen_array_ops python.ops.gen_audio_ops python.ops.gen_image_ops
     python.ops.gen_io_ops python.ops.gen_linalg_ops python.ops.gen_math_ops python.ops.gen_nn_ops
     python.ops.gen_state_ops python.ops.gen_string_ops
@@ -231,7 +237,8 @@ TABLE = {
     python.training.session_run_hook""": "*v1.train ?",
     """python.training.adadelta python.training.adagrad python.training.adam
     python.training.checkpoint_management python.training.checkpoint_utils
-    python.training.coordinator python.training.ftrl python.training.gradient_descent
+    python.training.coordinator python.training.device_setter python.training.ftrl
+    python.training.gradient_descent python.training.supervisor
     python.training.learning_rate_decay python.training.momentum python.training.moving_averages
     python.training.optimizer python.training.rmsprop python.training.saver
     python.training.training python.training.training_util""": "*v1.train",
@@ -253,17 +260,25 @@ TABLE = {
     "contrib.framework contrib.framework.python.ops.variables contrib.slim": _contrib(
         "variables",
         """assign_from_checkpoint_fn get_model_variables get_trainable_variables get_variables
-        get_variables_to_restore""",
+        get_variables_by_name get_variables_to_restore model_variable variable""",
     ),
     "contrib.framework.python.ops": _contrib("scopes", "add_arg_scope arg_scope"),
-    "contrib.layers contrib.layers.python.layers contrib.slim": "*alias.contrib.layers:exported",
+    """contrib.layers contrib.layers.python.layers contrib.layers.python.layers.layers
+    contrib.slim""": "*alias.contrib.layers:exported *alias.contrib.small_layers:exported",
+    "contrib.layers.utils contrib.layers.python.layers.utils contrib.slim.utils": _contrib(
+        "small_layers", "collect_named_outputs convert_collection_to_dict last_dimension"
+    ),
     "contrib.layers.python.layers.initializers contrib.slim.initializers": _contrib(
         "layers", "variance_scaling_initializer xavier_initializer"
     ),
-    "contrib.layers.python.layers.layers": "*alias.contrib.layers:exported",
     "contrib.training": _contrib("settings", "HParams"),
     "contrib.rnn": f"{_CELLS} {_RNN} "
-    + _contrib("rnn", "LSTMBlockCell stack_bidirectional_dynamic_rnn"),
+    + _contrib("rnn", "LSTMBlockCell stack_bidirectional_dynamic_rnn")
+    + " "
+    + _contrib("cells", "LSTMBlockFusedCell LayerNormBasicLSTMCell OutputProjectionWrapper"),
+    "contrib.cudnn_rnn": _contrib("cells", "CudnnCompatibleLSTMCell"),
+    "contrib.seq2seq": _contrib("sequences", "sequence_loss"),
+    "contrib.legacy_seq2seq": _contrib("sequences", "rnn_decoder sequence_loss_by_example"),
     "contrib.rnn.python.ops.core_rnn": _RNN,
     "contrib.rnn.python.ops.core_rnn_cell": _CELLS,
     "contrib.predictor": _contrib("predictor", "from_saved_model"),

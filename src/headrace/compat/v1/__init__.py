@@ -24,6 +24,7 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.collecting": """GraphKeys add_to_collection add_to_collections all_variables
             get_collection get_collection_ref global_variables local_variables model_variables
             moving_average_variables trainable_variables""",
+        "api.v1.creators": "variable_creator_scope",
         "api.v1.dimensions": "Dimension",
         "api.v1.image": "extract_image_patches",
         "api.v1.initializers": """constant_initializer=Constant
@@ -38,7 +39,7 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
         "api.v1.remainders": """clip_by_average_norm convert_to_tensor_or_indexed_slices
             convert_to_tensor_or_sparse_tensor hessians op_scope sparse_concat sparse_matmul
-            substr""",
+            substr variable_op_scope""",
         "api.v1.switches": """control_flow_v2_enabled disable_control_flow_v2
             disable_resource_variables disable_v2_behavior disable_v2_tensorshape
             enable_control_flow_v2 enable_resource_variables enable_v2_behavior
@@ -65,5 +66,8 @@ __getattr__, __dir__, __all__ = _exports(
     submodules="""app debugging dtypes flags gfile graph_util image initializers io layers linalg
         logging lookup losses manip math metrics nn python_io queue ragged random resource_loader
         saved_model sets sparse spectral strings summary test train""",
-    left_out="distributions feature_column profiler tpu",
+    left_out="""ConditionalAccumulator FixedLengthRecordReader PriorityQueue ReaderBase
+        TFRecordReader TextLineReader WholeFileReader distributions feature_column
+        fixed_size_partitioner min_max_variable_partitioner profiler tpu
+        variable_axis_size_partitioner""",
 )

@@ -19,7 +19,7 @@ __getattr__, __dir__, __all__ = _exports(
             SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook""",
         "api.v1.meta_graphs": "export_meta_graph",
         "api.v1.monitored": """ChiefSessionCreator MonitoredSession MonitoredTrainingSession
-            Scaffold""",
+            Scaffold SessionCreator SingularMonitoredSession""",
         "api.v1.object_checkpoints": "Checkpoint",
         "api.v1.optimizers": """AdadeltaOptimizer AdagradOptimizer AdamOptimizer
             GradientDescentOptimizer MomentumOptimizer Optimizer RMSPropOptimizer""",
@@ -27,9 +27,14 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.schedules": """cosine_decay cosine_decay_restarts exponential_decay
             inverse_time_decay linear_cosine_decay natural_exp_decay piecewise_constant
             piecewise_constant_decay=piecewise_constant polynomial_decay""",
+        "api.v1.supervising": "Supervisor replica_device_setter",
         "api.v1.warm_start": "init_from_checkpoint",
         "formats.messages": "SaverDef",
     },
-    left_out="""QueueRunner Supervisor SyncReplicasOptimizer batch shuffle_batch
-        slice_input_producer string_input_producer""",
+    left_out="""AdagradDAOptimizer ClusterSpec FeedFnHook FinalOpsHook GlobalStepWaiterHook
+        LooperThread ProfilerHook ProximalAdagradOptimizer ProximalGradientDescentOptimizer
+        QueueRunner SecondOrStepTimer Server SessionManager SyncReplicasOptimizer
+        WorkerSessionCreator add_queue_runner batch batch_join input_producer queue_runner
+        range_input_producer shuffle_batch shuffle_batch_join slice_input_producer
+        string_input_producer""",
 )

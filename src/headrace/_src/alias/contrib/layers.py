@@ -379,11 +379,18 @@ def softmax(logits: Any, scope: Any = None) -> Any:
         return tf.nn.softmax(logits)
 
 
+def stem_for(layer: Any, otherwise: str) -> str:
+    """What the scopes of a repeated layer are named after."""
+    names = {conv2d: "convolution2d", conv2d_transpose: "convolution2d_transpose"}
+    names[separable_conv2d] = "separable_convolution2d"
+    return names.get(layer) or getattr(layer, "__name__", otherwise)
+
+
 def repeat(inputs: Any, repetitions: int, layer: Any, *args: Any, **kwargs: Any) -> Any:
     """The same kind of layer several times over, in the scopes `scope/scope_1` and so on."""
     scope = kwargs.pop("scope", None)
     with tf.variable_scope(scope, "Repeat"):
-        stem = scope or {conv2d: "convolution2d"}.get(layer, getattr(layer, "__name__", "repeat"))
+        stem = scope or stem_for(layer, "repeat")
         for number in range(1, repetitions + 1):
             inputs = layer(inputs, *args, scope=f"{stem}_{number}", **kwargs)
         return inputs

@@ -4,6 +4,49 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import headrace.compat.v1 as tf
+from headrace._src.alias.contrib.scopes import add_arg_scope
+
+NAMES_ITS_NODES = True
+
+
+@add_arg_scope
+def variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    caching_device: Any = None,
+    device: Any = None,
+    **options: Any,
+) -> Any:
+    """`get_variable`, with a device."""
+    first = name, shape, dtype, initializer, regularizer, trainable
+    with tf.device(device or ""):
+        return tf.get_variable(*first, collections, caching_device, **options)
+
+
+@add_arg_scope
+def model_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = tf.float32,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    **options: Any,
+) -> Any:
+    keys = [*(collections or ()), tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.MODEL_VARIABLES]
+    # By keyword, so that they overrule what an `arg_scope` gives `variable`.
+    options |= {"initializer": initializer, "regularizer": regularizer, "trainable": trainable}
+    return variable(name, shape=shape, dtype=dtype, collections=keys, **options)
+
+
+def get_variables_by_name(given_name: str, scope: Any = None) -> list[Any]:
+    return get_variables(scope, f"/{given_name}:|^{given_name}:")
 
 
 def get_variables(

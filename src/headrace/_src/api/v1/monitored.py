@@ -1,5 +1,6 @@
 """Sessions that restore or initialise their variables, and call hooks around each run."""
 
+import abc
 from typing import Any, Self
 
 from headrace._src.api import checkpoints, scopes
@@ -72,7 +73,15 @@ class Scaffold:
         return self
 
 
-class ChiefSessionCreator:
+class SessionCreator(abc.ABC):
+    """What a monitored session gets its session from."""
+
+    @abc.abstractmethod
+    def create_session(self) -> Session:
+        """A session that is ready to run."""
+
+
+class ChiefSessionCreator(SessionCreator):
     """Makes a session whose variables come from a checkpoint if there is one."""
 
     def __init__(
@@ -189,6 +198,28 @@ class MonitoredSession:
         is_normal = exception_type in (None, OutOfRangeError, StopIteration)
         self._close(self._hooks if is_normal else [])
         return is_normal
+
+
+class SingularMonitoredSession(MonitoredSession):
+    """A monitored session that makes its own session, and can hand it out."""
+
+    def __init__(
+        self,
+        hooks: Any = None,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: Any = None,
+        checkpoint_dir: Any = None,
+        stop_grace_period_secs: float = 120,
+        checkpoint_filename_with_path: Any = None,
+    ) -> None:
+        sources = checkpoint_dir, checkpoint_filename_with_path
+        creator = ChiefSessionCreator(scaffold, master, config, *sources)
+        super().__init__(creator, hooks, stop_grace_period_secs)
+
+    def raw_session(self) -> Any:
+        """The session without the hooks."""
+        return self._session
 
 
 def MonitoredTrainingSession(

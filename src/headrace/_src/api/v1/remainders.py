@@ -8,7 +8,7 @@ from headrace._src.api import hessians as second_order
 from headrace._src.api.composites import sparse_arrays
 from headrace._src.api.maths.clipping import clip_by_norm
 from headrace._src.api.v1.spelling import either
-from headrace._src.api.v1.variable_scopes import name_scope
+from headrace._src.api.v1.variable_scopes import name_scope, variable_scope
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
@@ -33,6 +33,25 @@ def forward_compatible(year: int, month: int, day: int) -> bool:
 def op_scope(values: Any, name: Any, default_name: str | None = None) -> Any:
     """`name_scope`, with its first order of parameters."""
     return name_scope(name, default_name, values)
+
+
+def variable_op_scope(
+    values: Any,
+    name_or_scope: Any,
+    default_name: str | None = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    caching_device: Any = None,
+    partitioner: Any = None,
+    custom_getter: Any = None,
+    reuse: Any = None,
+    dtype: Any = None,
+    use_resource: bool | None = None,
+    constraint: Any = None,
+) -> Any:
+    """`variable_scope`, with its first order of parameters."""
+    defaults = initializer, regularizer, caching_device, partitioner, custom_getter, reuse, dtype
+    return variable_scope(name_or_scope, default_name, values, *defaults, use_resource, constraint)
 
 
 def convert_to_tensor_or_indexed_slices(value: Any, dtype: Any = None, name: Any = None) -> Any:

@@ -89,18 +89,6 @@ class VariableScope:
         """Change the default kind of variable, which is only a hint."""
         self.use_resource = use_resource
 
-    def set_custom_getter(self, custom_getter: Any) -> None:
-        """Change the function that `get_variable` goes through."""
-        self.custom_getter = custom_getter
-
-    def set_caching_device(self, caching_device: Any) -> None:
-        """A hint."""
-        self.caching_device = caching_device
-
-    def set_use_resource(self, use_resource: bool | None) -> None:
-        """A hint: every new variable is a resource."""
-        self.use_resource = use_resource
-
     def get_collection(self, name: Any) -> list[Any]:
         """The members of a collection that are named below this scope."""
         return get_default_graph().get_collection(name, f"{self.name}/")

@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace._src.api import control_flow
 from headrace._src.api.v1.collecting import GraphKeys, last_effect
+from headrace._src.api.v1.creators import through_creators
 from headrace._src.api.v1.switches import Asked
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert
@@ -371,13 +372,16 @@ class VariableV1(Variable, metaclass=_AnyVariable):
         aggregation: VariableAggregation = VariableAggregation.NONE,
         shape: Any = None,
     ) -> Variable:
-        if collections is not None and not isinstance(collections, list | tuple | set):
-            raise ValueError(f"collections must be a list, a tuple or a set, got {collections!r}")
-        arguments = (
-            *(initial_value, trainable, validate_shape, caching_device, name, variable_def, dtype),
-            *(import_scope, constraint, synchronization, aggregation, shape),
-        )
-        graph = current_graph()
-        if graph is not None and not graph.building_function:
-            return GraphVariable(*arguments, collections=collections)
-        return Variable(*arguments)
+        given = {name: value for name, value in locals().items() if name != "cls"}
+        return through_creators(_made)(**given)
+
+
+def _made(
+    collections: Any = None, expected_shape: Any = None, use_resource: Any = None, **arguments: Any
+) -> Variable:
+    if collections is not None and not isinstance(collections, list | tuple | set):
+        raise ValueError(f"collections must be a list, a tuple or a set, got {collections!r}")
+    graph = current_graph()
+    if graph is not None and not graph.building_function:
+        return GraphVariable(**arguments | {"collections": collections})
+    return Variable(**arguments)
