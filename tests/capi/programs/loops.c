@@ -86,6 +86,21 @@ ON_GRAPH(w5_w6_loops_that_fail) {
   }
 }
 
+ON_GRAPH(w5_a_condition_that_turns_out_to_be_no_scalar) {
+  TF_Graph* parent = g;
+  TF_Output x = feed("x", TF_FLOAT), last;
+  TF_WhileParams loop = TF_NewWhile(g, &x, 1, s);
+  g = loop.cond_graph;
+  loop.cond_output = less_than(loop.cond_inputs[0], float_scalar(3));
+  g = loop.body_graph;
+  loop.body_outputs[0] = add("Add", "add", loop.body_inputs[0], constant("one", float_scalar(1)));
+  loop.name = "loop";
+  TF_FinishWhile(&loop, s, &last);
+  g = parent;
+  CHECK(!fetch_fed(last, x, matrix(1, 2, 3, 4), NONE, NULL));
+  EXPECT(TF_INVALID_ARGUMENT);
+}
+
 ON_GRAPH(w7_the_gradient_of_a_product) {
   TF_Output both[] = {constant("x", matrix(1, 2, 3, 4)), constant("y", matrix(1, 0, 1, 2))}, found[2];
   TF_Output z = add("MatMul", "z", both[0], both[1]), seed = constant("seed", matrix(1, 2, 0, 1));
@@ -238,6 +253,7 @@ int main(int count, char** arguments) {
   RUN(w1_w2_w3_f2_a_loop);
   RUN(w4_loops_nest);
   RUN(w5_w6_loops_that_fail);
+  RUN(w5_a_condition_that_turns_out_to_be_no_scalar);
   RUN(w7_the_gradient_of_a_product);
   RUN(w8_w9_scopes);
   RUN(w10_no_gradient);

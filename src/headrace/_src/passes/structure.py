@@ -1,12 +1,13 @@
 """Raises TF1 control flow to While, If and Case, in a function and in all that it calls."""
 
 from headrace._src.base import limits
+from headrace._src.base.dtypes import bool_
 from headrace._src.base.errors import exhausted
 from headrace._src.core.registry import raw
 from headrace._src.graph.ir import Function, Node, has_dead_values
 from headrace._src.passes.raise_branches import raise_branches
 from headrace._src.passes.raise_loops import ENTERS, raise_loops
-from headrace._src.passes.surgery import cut_out, dtypes_of
+from headrace._src.passes.surgery import cut_out, dtypes_of, make_node
 
 
 def structured(function: Function) -> Function:
@@ -25,7 +26,7 @@ def structured(function: Function) -> Function:
         if has_dead_values(function) or any(any(node.functions()) for node in function.nodes):
             function = cut_out(function.name, function.parameters, function.nodes, function.results)
             if any(node.op.name in ENTERS for node in function.nodes):
-                function = raise_loops(function)
+                function = raise_loops(_with_scalar_tests(function))
             if has_dead_values(function):
                 function = raise_branches(function)
             for node in function.nodes:
@@ -40,6 +41,17 @@ def structured(function: Function) -> Function:
         return function
 
     return visit(function, 0)
+
+
+def _with_scalar_tests(function: Function) -> Function:
+    """A TF1 loop refuses a test that is no scalar. A While would take it as true, for ever."""
+    nodes = []
+    for node in function.nodes:
+        if node.op.name == "LoopCond" and node.inputs[0].shape != ():
+            nodes.append(make_node(raw.EnsureShape, node.inputs, node.name, T=bool_, shape=()))
+            node.inputs = list(nodes[-1].outputs)
+        nodes.append(node)
+    return Function(function.name, function.parameters, nodes, function.results)
 
 
 def _make_call(node: Node) -> None:
