@@ -376,12 +376,11 @@ class VariableV1(Variable, metaclass=_AnyVariable):
         return through_creators(_made)(**given)
 
 
-def _made(
-    collections: Any = None, expected_shape: Any = None, use_resource: Any = None, **arguments: Any
-) -> Variable:
-    if collections is not None and not isinstance(collections, list | tuple | set):
-        raise ValueError(f"collections must be a list, a tuple or a set, got {collections!r}")
+def _made(expected_shape: Any = None, use_resource: Any = None, **arguments: Any) -> Variable:
+    if not isinstance(keys := arguments.get("collections"), list | tuple | set | None):
+        raise ValueError(f"collections must be a list, a tuple or a set, got {keys!r}")
     graph = current_graph()
     if graph is not None and not graph.building_function:
-        return GraphVariable(**arguments | {"collections": collections})
+        return GraphVariable(**arguments)
+    arguments.pop("collections", None)
     return Variable(**arguments)
