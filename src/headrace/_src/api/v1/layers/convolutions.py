@@ -87,7 +87,7 @@ class _Convolution(Affine):
 
     def _convolved(self, x: Tensor, padding: str, layout: str) -> Tensor:
         settings = self.strides, padding, layout, self.dilation_rate
-        label = "Conv1D/Squeeze" if self.rank == 1 else None
+        label = "Conv1D/Squeeze" if self.rank == 1 else f"Conv{self.rank}D"
         return convolutions.convolution(x, self.kernel, *settings, name=label)
 
 
