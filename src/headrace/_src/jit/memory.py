@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.dtypes import Array
+from headrace._src.core.padded import ALIGNMENT, SPARE_BYTES
 from headrace._src.jit.views import Buffer
 
-ALIGNMENT = 64
-SPARE_BYTES = 1024  # After every allocation: more than any kernel loads past a row's end.
 _LEAST_IN_CHUNK, _HUGE_PAGE, _CHUNK_BYTES = 32 << 10, 2 << 20, 8 << 20
 _chunk_remains: collections.deque[Array] = collections.deque(maxlen=1)
 
