@@ -119,11 +119,12 @@ class _Instance:
         self._homes = {at: addresses[plan.inputs[at].buffer] for at in plan.borrowed}
         moving = [*(plan.inputs[at].buffer for at in plan.borrowed), *plan.leased]
         self.moved = numbers = {buffer: number for number, buffer in enumerate(moving)}
-        found = [(len(head) + at, view.buffer) for at, view in views if view.buffer in numbers]
-        self._words = np.array([at for at, _ in found], np.intp)
-        self._owners = np.array([numbers[buffer] for _, buffer in found], np.intp)
-        starts = np.array([addresses.get(buffer, 0) for _, buffer in found], np.int64)
-        self._offsets = self.call[self._words] - starts
+        self._patches = [
+            (len(head) + at, numbers[view.buffer], int(words[at]) - addresses.get(view.buffer, 0))
+            for at, view in views
+            if view.buffer in numbers
+        ]
+        self._words = self.call.data  # After a call has emptied the caches, NumPy is slow to start.
 
     def pointed_at(self, plan: Plan, arguments: Sequence[Array]) -> list[tuple[int, Array]]:
         """Take the arguments, padded ones where they lie. Gives the leased results, by position."""
@@ -138,7 +139,9 @@ class _Instance:
                 starts.append(home)
         leased = [(position, lender.array()) for position, lender in plan.lenders.items()]
         starts += [array.base.address for _, array in leased]  # type: ignore[union-attr]
-        self.call[self._words] = np.array(starts, np.int64)[self._owners] + self._offsets
+        words = self._words
+        for at, owner, offset in self._patches:
+            words[at] = starts[owner] + offset
         return leased
 
     def is_current(self, plan: Plan) -> bool:

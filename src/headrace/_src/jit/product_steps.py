@@ -204,7 +204,7 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
         cost *= 3  # Every weight is loaded for one multiply.
     # Neighbouring rows of a convolution overlap, so only about one run of each is new.
     row_bytes = 4 * run_length
-    tasks = _divide(steps, arguments, product.sizes, (tiles, panels), height, row_bytes, cost)
+    tasks = _divide(steps, arguments, product, (tiles, panels), height, row_bytes, cost)
     is_blocked = arguments["block runs"] < arguments["runs"]
     arguments["stash step"] = height * width if is_blocked else 0
     per_fetch = 4 * width * min(unroll, 2) / arguments["task tiles"]
@@ -258,14 +258,14 @@ def _add_runs(steps: Steps, arguments: dict[str, Any], inner: Axes, block: int) 
 def _divide(
     steps: Steps,
     arguments: dict[str, Any],
-    sizes: Sizes,
+    product: Product,
     counts: tuple[int, int],
     height: int,
     row_bytes: int,
     cost: int,
 ) -> int:
     """Split the tiles and panels into tasks, and give their number."""
-    tiles, panels = counts
+    (tiles, panels), sizes = counts, product.sizes
     wanted = steps.wanted_tasks(cost)
     # Every processor with AVX-512 has a second-level cache of at least a megabyte.
     cached = _CACHED_BYTES * (2 if steps.target.has("avx512f") else 1)
@@ -277,7 +277,9 @@ def _divide(
     by_panels = by_panels and panels >= steps.threads
     if by_panels:
         panel_parts = min(-(-wanted // tile_parts), panels)
-        tile_parts = max(tile_parts, min(-(-min(wanted, 4 * steps.threads) // panel_parts), tiles))
+        # Each task that shares a computed panel copies it for itself.
+        enough = min(wanted, steps.threads * (4 if isinstance(product.right, Weight) else 2))
+        tile_parts = max(tile_parts, min(-(-enough // panel_parts), tiles))
     else:
         tile_parts = min(max(tile_parts, wanted), tiles)
         panel_parts = min(-(-wanted // tile_parts), panels)
