@@ -69,7 +69,7 @@ class Attrs(dict[str, Any]):
         self.recorders: dict[Any, Any] = {}  # For tapes, by which inputs are watched.
         # By the inputs' shapes. With one output a kernel gives that alone, to be made a `held`.
         self.kernels: dict[Any, Callable[..., Any]] = {}
-        self.held = numpy_dtype(self.dtypes[0]) if op.has_one_output else None
+        self.held: Any = numpy_dtype(self.dtypes[0]) if op.has_one_output else None
 
 
 def _prepared(op: Any, attrs: Attrs, key: Any, arrays: Sequence[Array]) -> Any:

@@ -43,7 +43,7 @@ def accurate_sum(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
             running.remove(axis)
         if count_along(x.shape, tuple(running)) > _LONGEST_RUNNING_SUM:
             return x.sum(axes, _WIDER[x.dtype.char], keepdims=keep_dims).astype(x.dtype)
-    return np.add.reduce(x, axes, x.dtype, keepdims=keep_dims)
+    return x.sum(axes, x.dtype, keepdims=keep_dims)
 
 
 def divide_toward_zero(x: Array, y: Any) -> Array:

@@ -45,9 +45,9 @@ def _owner(array: Array) -> Array:
 def sealed(array: Array) -> Array:
     """An array that nobody else holds, made read-only so that `kept` need not copy it."""
     array = np.asarray(array)
-    array.setflags(False)
+    array.setflags(write=False)
     if array.base is not None:
-        _owner(array).setflags(False)
+        _owner(array).setflags(write=False)
     return array
 
 

@@ -291,7 +291,7 @@ class Variable(TensorOperators, Trackable):
             is_alike = old is not None and old.shape == amount.shape and old.ndim > 0
             if not is_alike or not delta._dtype is self._dtype is dtypes.float32:
                 return False
-            (new := eager.thread.quietly(move, old, amount)).setflags(False)
+            (new := eager.thread.quietly(move, old, amount)).setflags(write=False)
             state.write_locked(new)
         return True
 

@@ -96,7 +96,8 @@ def _values(evaluators: list[Evaluator], wanted: int, parts: list[Columns]) -> l
     first, *others = evaluators
     if not others:
         return first.values(wanted, parts)
-    return first.code.interleaved(functools.partial(x.value, wanted, *parts) for x in evaluators)
+    (part,) = parts
+    return first.code.interleaved(functools.partial(x.value, wanted, part) for x in evaluators)
 
 
 def _repeated(expression: Expression, is_uniform: list[bool]) -> list[int]:
