@@ -50,6 +50,8 @@ def modules():
 
 
 def exported(module):
+    if vars(module).get("_leave_out"):
+        return []  # Any name below it can be imported, and then shows in it.
     return [name for name in vars(module).get("__all__") or dir(module) if name[0] != "_"]
 
 
