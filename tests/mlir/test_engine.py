@@ -335,3 +335,8 @@ def test_the_users_jax_is_left_as_it_was(only_xla):
     assert jax.numpy.asarray(np.float64(1)).dtype == np.float32
     inside = jax.jit(lambda y: y + traced(tf.negative)(tf.constant([2.0])).numpy())
     assert inside(1.0).tolist() == [-1]
+
+
+def test_a_broadcast_divisor_is_not_replaced_by_its_reciprocal():
+    divide = tf.function(lambda x, y: x / y, engine="mlir")
+    assert divide(tf.fill([8], 41.0), tf.constant(41.0)).numpy().tolist() == [1.0] * 8

@@ -98,12 +98,13 @@ rule("Digamma")(lambda x: each("select", compare("EQ", x, 0), -np.inf, each("chl
 
 @rule("RealDiv")
 def divide(x: Term, y: Term) -> Term:
-    """XLA would multiply by a constant's reciprocal, and then 41 / 41 is less than 1.
+    """XLA would multiply by a constant or broadcast divisor's reciprocal, so that 41 / 41 < 1.
 
     It would also make x / (y * y) of x / y / y, the gradient, which is NaN once y * y underflows.
     """
     is_fixed = y.constant is not None or not y.origins
-    if is_fixed and x.dtype.is_floating and not _is_power_of_two(y.constant):
+    is_spread = y.shape != x.shape or y.step[0] == "BroadcastTo"
+    if (is_fixed or is_spread) and x.dtype.is_floating and not _is_power_of_two(y.constant):
         y = each("select", compare("EQ", x, x), y, np.nan)
     quotient = each("divide", _apart(x), _apart(y))
     return _rounded(quotient) if active().rounds_each_step else quotient
