@@ -1,11 +1,10 @@
 """Write docs/api.md by comparing the public modules with TensorFlow's."""
 
-import argparse
 import inspect
 import textwrap
 from pathlib import Path
 
-from generated import write_or_check
+import generated
 from public_api import OUT_OF_SCOPE, modules, public_names, shared
 
 import headrace
@@ -86,6 +85,4 @@ def page():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="only check that it is fresh")
-    write_or_check(TARGET, page(), parser.parse_args().check)
+    generated.main(__doc__, TARGET, page)

@@ -1,10 +1,9 @@
-"""Writes the list of functions in docs/c-api.md. With --check, it only checks that it is fresh."""
+"""Write the list of functions in docs/c-api.md."""
 
-import sys
 import textwrap
 from pathlib import Path
 
-from generated import write_or_check
+import generated
 
 from headrace._src.capi import table
 
@@ -30,6 +29,10 @@ def listing():
     return "\n\n".join(parts)
 
 
-if __name__ == "__main__":
+def page():
     prose = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    write_or_check(PAGE, f"{prose}{MARK}\n\n{listing()}\n", "--check" in sys.argv)
+    return f"{prose}{MARK}\n\n{listing()}\n"
+
+
+if __name__ == "__main__":
+    generated.main(__doc__, PAGE, page)

@@ -2,19 +2,18 @@
 
     check_xla.py FOLDER... [--workloads FILE] [--device NAME]
 
-A case is any folder below FOLDER with a case.json, as for check_routes.py. FILE is a Python file
-whose `tensorflow_program("headrace", name)` gives a training step; its losses must be the host's.
+FOLDER holds cases; see cases.py. FILE is a Python file whose `tensorflow_program("headrace", name)`
+gives a training step; its losses must be the host's.
 """
 
 import argparse
 import collections
-import json
 import runpy
 import sys
 from pathlib import Path
 
+import cases
 import numpy as np
-from check_routes import arrays, difference
 
 import headrace as hr
 from headrace._src.engine import jax_runtime, xla
@@ -30,22 +29,16 @@ def watch():
     xla.XlaProgram._on_numpy = property(lambda program: sys.exit("a check failed on the device"))
 
 
-def outcome_of(folder, device):
-    case = json.loads((folder / "case.json").read_text(encoding="utf-8"))
-    keys = ["signature"] if case.get("signature") else ["inputs", "outputs"]
-    keys += ["tags"] if case["kind"] == "saved_model" else []
-    model = hr.load(folder / case["path"], **{key: case[key] for key in keys})
-    feeds = dict(zip(case["inputs"], arrays(folder / "inputs.npz"), strict=True))
+def outcome_of(case, device):
+    model = hr.load(case.path, **case.load_options)
     executed.clear()
-    for _ in range(1 if case.get("stateful") else 2):
+    for call in case.calls(2):
         try:
             with hr.device(device):
-                results = model(feeds)
+                results = model(case.feeds)
         except hr.errors.UnimplementedError as error:
             return "refused", error.message.partition("\n")[0]
-        for name, want in zip(case["outputs"], arrays(folder / "expected.npz"), strict=True):
-            if problem := difference(results[name], want, case):
-                return "WRONG", f"{name}: {problem}"
+        case.compare(results, f"on call {call}")
     return ("match" if executed else "match, with nothing left for XLA to compute"), ""
 
 
@@ -68,14 +61,14 @@ def main():
         sys.exit(f"there is no device {options.device}")
     watch()
     counts, reasons = collections.Counter(), collections.defaultdict(list)
-    for path in (x for folder in options.folders for x in sorted(folder.rglob("case.json"))):
+    for case in cases.below(*options.folders):
         try:
-            outcome, reason = outcome_of(path.parent, options.device)
+            outcome, reason = outcome_of(case, options.device)
         except (Exception, SystemExit) as error:
-            outcome, reason = "WRONG", repr(error)[:300] + str(error)[:300]
+            outcome, reason = "WRONG", f"{type(error).__name__}: {error!s:.400}"
         counts[outcome] += 1
         if reason:
-            reasons[f"{outcome}: {reason}"].append(path.parent.name)
+            reasons[f"{outcome}: {reason}"].append(case.name)
     for reason, names in sorted(reasons.items()):
         print(f"{reason}\n    {', '.join(names)}")
     for outcome, count in counts.most_common():

@@ -1,12 +1,11 @@
 """Rewrite the index that says which family defines each op."""
 
-import argparse
 import fcntl
 import importlib
 import json
 import os
 
-from generated import write_or_check
+from generated import parser_for, write_or_check
 
 from headrace._src.core import registry
 
@@ -29,9 +28,8 @@ def all_families():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("families", nargs="*", help="with none, all of them")
-    parser.add_argument("--check", action="store_true", help="only check that it is fresh")
     options = parser.parse_args()
     fresh = {family: defined_by(family) for family in options.families or all_families()}
     fcntl.flock(os.open(registry.INDEX_PATH.parent, os.O_RDONLY), fcntl.LOCK_EX)

@@ -5,15 +5,15 @@ Run `python tools/index_v1.py` after adding a public name.
 
 import functools
 import inspect
-import sys
 from pathlib import Path
 
+import generated
 import tensorflow
-from generated import write_or_check
 
 import headrace
 from headrace._src.api.v1 import spelling
 
+TARGET = Path(spelling.__file__).with_name("names.txt")
 MODULES = """math nn linalg image strings io random signal debugging sets sparse ragged lookup
     dtypes train saved_model"""
 V1_MODULES = ["gfile", "graph_util", "manip", "spectral"]
@@ -66,5 +66,4 @@ def lines():
 
 
 if __name__ == "__main__":
-    text = "".join(f"{line}\n" for line in sorted(lines()))
-    write_or_check(Path(spelling.__file__).with_name("names.txt"), text, "--check" in sys.argv)
+    generated.main(__doc__, TARGET, lambda: "".join(f"{line}\n" for line in sorted(lines())))

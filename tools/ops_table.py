@@ -1,9 +1,8 @@
 """Write docs/ops.md from the op registry."""
 
-import argparse
 from pathlib import Path
 
-from generated import write_or_check
+import generated
 
 from headrace._src.base import dtypes
 from headrace._src.core import registry
@@ -99,6 +98,4 @@ def page():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="only check that it is fresh")
-    write_or_check(TARGET, page(), parser.parse_args().check)
+    generated.main(__doc__, TARGET, page)
