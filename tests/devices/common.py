@@ -110,3 +110,9 @@ def check_saving(name, folder):
     loaded.weight.assign([0.0, 1.0])
     assert plain(loaded.scale(2.0)) == [10, 12]
     assert plain(list(hr.load(folder)(2.0).values())) == [[12, 14]]
+    with hr.device(name):
+        placed = hr.saved_model.load(folder)
+        placed.bias.assign_add(1.0)
+        assert placed.weight.device == placed.scale(2.0).device == module.weight.device
+    hr.saved_model.save(placed, folder)
+    assert plain(hr.saved_model.load(folder).scale(2.0)) == [13, 15]

@@ -122,18 +122,22 @@ def _as_constant(value: Tensor) -> Tensor:
     return placement.constant(value._array.copy(), value.dtype)
 
 
-def place(variable: Variable, value: Tensor) -> None:
-    """Give a new variable its storage and first value, where the thread asks."""
+def place(variable: Variable, value: Tensor | None) -> None:
+    """Give a new variable its storage and first value, where the thread asks.
+
+    A loaded variable may have no value yet.
+    """
     device: Device = placement.requested()
-    if not placement.scope.request and home_of(value).draws_ops:
+    if value is not None and not placement.scope.request and home_of(value).draws_ops:
         device = home_of(value)
-    if device is HOST_DEVICE:
+    if value is not None and device is HOST_DEVICE:
         variable._hold(value._array.copy())
         return
     with handled_by(None), placement.asking_for(device):
         dtype, shape = variable.dtype, variable.shape
         handle = raw.VarHandleOp(shared_name=ANONYMOUS, dtype=dtype, shape=shape)
-        raw.AssignVariableOp(handle, placement.copied(_as_constant(value), device))
+        if value is not None:
+            raw.AssignVariableOp(handle, placement.copied(_as_constant(value), device))
     adopt(variable, handle)
 
 

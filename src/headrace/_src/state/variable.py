@@ -127,8 +127,12 @@ class Variable(TensorOperators, Trackable):
         self._synchronization, self._aggregation = synchronization, aggregation
         if current.idle is None and type(value) is Tensor:
             self._hold(value._array.copy())
-        else:  # It may belong on another device. Devices are a layer above.
-            importlib.import_module("headrace._src.devices.variables").place(self, value)
+        else:
+            self._place(value)
+
+    def _place(self, value: Tensor | None) -> None:
+        """Take new storage on the device that is asked for. Devices are a layer above."""
+        importlib.import_module("headrace._src.devices.variables").place(self, value)
 
     @classmethod
     def _around(

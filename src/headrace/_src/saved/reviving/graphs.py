@@ -208,7 +208,7 @@ def _restored_variables(owner: Owner, reads_checkpoint: bool) -> list[Any]:
             if state.array is not None and not Spec(state.dtype, shape).admits(state.array.shape):
                 shape = None
             is_trainable = name in trained or (name in listed and listed[name].trainable)
-            variables[state] = owner.variable(state, TensorShape(shape), is_trainable)
-    return [
-        each for state, each in variables.items() if state.array is not None or not reads_checkpoint
-    ]
+            is_shown = state.array is not None or not reads_checkpoint
+            variable = owner.variable(state, TensorShape(shape), is_trainable)
+            variables[state] = variable if is_shown else None
+    return [each for each in variables.values() if each is not None]

@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace._src.base import runtime_metrics
 from headrace._src.base.errors import DataLossError, InvalidArgumentError, unimplemented
-from headrace._src.core.handlers import handled_by
+from headrace._src.core import placement
 from headrace._src.fs.policy import allows_files
 from headrace._src.saved.remote import GRAPH_FILES, graph_file_in, undisturbed
 from headrace._src.saved.reviving.graphs import LoadedGraph
@@ -61,6 +61,8 @@ def load(
 ) -> Any:
     """The object that was saved in the folder, with its variables, functions and `signatures`.
 
+    Its variables are put on the device that is asked for.
+
     allow: `["files"]` lets the model write files, and read them outside its folder.
     """
     may_use_files = allows_files(allow)
@@ -81,8 +83,10 @@ def _revived(folder: str, tags: Any, options: LoadOptions, may_use_files: bool) 
     if stored.kind != "SavedModel":
         raise OSError(f"{path} holds a {stored.kind}, not a SavedModel; read it with headrace.load")
     reads_checkpoint = not options.experimental_skip_checkpoint
-    with stored.blamed(), handled_by(None):  # It is made at once, even while a function is traced.
-        owner = Owner(stored, may_use_files)
+    device = placement.requested()
+    # It is made at once, even while a function is traced.
+    with stored.blamed(), placement.beneath_devices():
+        owner = Owner(stored, may_use_files, device)
         if stored.meta.object_graph_def.nodes:
             root = ObjectReviver(owner, reads_checkpoint, options.allow_partial_checkpoint).root()
         else:

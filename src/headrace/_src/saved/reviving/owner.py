@@ -3,8 +3,10 @@
 from typing import Any
 
 from headrace._src.base import dtypes, forks
-from headrace._src.core import registry
+from headrace._src.core import placement, registry
 from headrace._src.core.context import OWNER_ATTR, Context, Resources, box
+from headrace._src.core.cpus import HOST_DEVICE
+from headrace._src.core.devices import Device
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
@@ -22,18 +24,25 @@ _SELF_CONTAINED = ("control_flow", "random_", "fractional_pooling")
 
 
 class Owner:
-    def __init__(self, stored: StoredModel, may_use_files: bool) -> None:
+    def __init__(self, stored: StoredModel, may_use_files: bool, device: Device) -> None:
         self.stored = stored
+        self._device = device  # Of the variables. Tables and files stay with the host.
         self.graph = stored.graph
         self.resources = Resources(stored.policy(may_use_files))
         self.lock = forks.reentrant_lock()  # Held while a function is converted.
         self.variables: dict[int, Variable] = {}  # By the identity of the handle.
         self._handles: dict[int, Tensor] = {}
+        self._moved: list[VariableState] = []  # Kept so that their ids stay taken.
         self._prepared: dict[Function, Function] = {}
 
     def variable(self, state: VariableState, shape: TensorShape, trainable: bool) -> Variable:
         """The variable around this storage, which may have no value yet."""
         variable = Variable._around(state, trainable, shape)
+        if self._device is not HOST_DEVICE:
+            with placement.asking_for(self._device):
+                variable._place(None if state.array is None else Tensor(state.array, state.dtype))
+            state.write(None)
+            self._moved.append(state)
         self.variables[variable.handle._identity] = variable
         self._handles[id(state)] = variable.handle
         return variable
