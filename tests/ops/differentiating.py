@@ -70,8 +70,11 @@ class Problem:
             targets = self._targets(module, tensors)
         return tape.gradient(targets, sources, output_gradients=list(weights))
 
+    def targets_of(self, sources):
+        return self._targets(hr, self._tensors(sources))
+
     def outputs_at(self, sources):
-        return [np.asarray(each) for each in self._targets(hr, self._tensors(sources))]
+        return [np.asarray(each) for each in self.targets_of(sources)]
 
     def gradients_at(self, sources, weights):
         return self._gradients(hr, self._tensors(sources), map(hr.convert_to_tensor, weights))

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from headrace._src.autodiff.jacobians import batch_jacobian, jacobian
 from headrace._src.autodiff.recording import unchanged
-from headrace._src.autodiff.tape import Tape, total_of
+from headrace._src.autodiff.tape import Tape
+from headrace._src.autodiff.walk import total_of
 from headrace._src.base.errors import invalid
 from headrace._src.core.composite import Composite
 from headrace._src.core.conversion import convert

@@ -1,19 +1,19 @@
-"""Records ops on watched tensors, eager or traced, and walks the record backwards."""
+"""Records ops on watched tensors, eager or traced."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.autodiff import functional
-from headrace._src.autodiff.recording import Backward, backward_of, dense, unchanged
-from headrace._src.base import dtypes
+from headrace._src.autodiff.recording import Backward, Entry, recorder_of, refusing, unchanged
+from headrace._src.autodiff.repeats import repeated_gradients
+from headrace._src.autodiff.walk import walk
 from headrace._src.core.eager import HOST, active_handler
+from headrace._src.core.gradient_rule import GRADIENT_ATTR
 from headrace._src.core.handlers import Handler, current
-from headrace._src.core.indexed_slices import IndexedSlices
-from headrace._src.core.registry import raw
-from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.graph.tracing import DIFFERENTIABLE, is_differentiable
+
+_NO_SEEDS = {type(None)}
 
 
 class Link(Handler):
@@ -42,7 +42,8 @@ class Tape(Link):
         self.variables: dict[int, Any] = {}
         self._watches_variables = watches_variables
         self._known: set[int] = set()
-        self._entries: list[tuple[Sequence[int], Sequence[int], Backward]] = []
+        self._entries: list[Entry] = []
+        self._may_repeat = True  # Whether every entry says all that it depends on.
 
     def watch(self, tensor: Tensor) -> None:
         if is_differentiable(tensor._dtype):
@@ -70,7 +71,7 @@ class Tape(Link):
             known.add(handle)
         if handle in known and value._dtype._kind in DIFFERENTIABLE:
             known.add(value._identity)
-            self._entries.append(((handle,), (value._identity,), unchanged))
+            self._entries.append(((handle,), (value._identity,), unchanged, (), ()))
         return value
 
     def apply(self, op: Any, inputs: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
@@ -86,88 +87,74 @@ class Tape(Link):
         else:
             identities = tuple([tensor._identity for tensor in inputs])
             watched = tuple(map(known.__contains__, identities))
-        if self.is_paused or True not in watched or op.gradient_rules == []:
+        if self.is_paused or True not in watched or (rules := op.gradient_rules) == []:
             return self.parent.apply(op, inputs, attrs)
-        if op.takes_functions and op.gradient_rules is None:
+        if rules is None and op.takes_functions:
             return functional.apply(self, op, inputs, attrs, list(watched))
         outputs = self.parent.apply(op, inputs, attrs)
-        if op.has_one_output:
-            if (output := outputs[0])._dtype._kind in DIFFERENTIABLE:
-                known.add(output._identity)
-                backward = backward_of(op, inputs, outputs, attrs, watched)
-                self._entries.append((identities, (output._identity,), backward))
-        elif any(tensor._dtype._kind in DIFFERENTIABLE for tensor in outputs):
-            self.record(inputs, outputs, backward_of(op, inputs, outputs, attrs, watched))
+        try:
+            recorded_for, recorder = attrs.recorders[watched]  # type: ignore[attr-defined]
+        except (AttributeError, KeyError):
+            recorded_for = False
+        if recorded_for is not rules or not op.has_one_output:
+            if not DIFFERENTIABLE.isdisjoint([tensor._dtype._kind for tensor in outputs]):
+                self.record_op(op, inputs, outputs, attrs, watched)
+        elif (output := outputs[0])._dtype._kind in DIFFERENTIABLE:
+            known.add(output._identity)
+            self._entries.append(recorder(identities, (output._identity,), inputs, outputs))
         return outputs
+
+    def record_op(
+        self,
+        op: Any,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        attrs: Any,
+        watched: Sequence[bool],
+    ) -> None:
+        """Note an op that has run, with its own rules."""
+        if GRADIENT_ATTR in attrs:
+            own = attrs[GRADIENT_ATTR].rule
+            return self.record(inputs, outputs, lambda gradients, needed: own(gradients))
+        if (rules := op.gradient_rules) is None:
+            lack = (
+                f"no gradient is defined for the op {op.name}. To cut the gradient there, use "
+                "stop_gradient, or register the op as not differentiable."
+            )
+            return self.record(inputs, outputs, refusing(lack))
+        recorders, key = getattr(attrs, "recorders", {}), tuple(watched)
+        if (found := recorders.get(key)) is None or found[0] is not rules:
+            found = recorders[key] = rules, recorder_of(op, attrs, key)
+        return self._entries.append(found[1](*self._noted(inputs, outputs), inputs, outputs))
 
     def record(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Backward
     ) -> None:
-        self._known.update([x._identity for x in outputs if x._dtype._kind in DIFFERENTIABLE])
-        sides = [x._identity for x in inputs], [x._identity for x in outputs]
-        self._entries.append((*sides, backward))
+        def ignoring(gradients: list[Any], needed: list[bool], *kept: Any) -> Sequence[Any]:
+            return backward(gradients, needed)
+
+        self._entries.append((*self._noted(inputs, outputs), ignoring, (), ()))
+        self._may_repeat = False
+
+    def _noted(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> tuple[list[int], list[int]]:
+        made = []
+        for tensor in outputs:
+            made.append(tensor._identity)
+            if tensor._dtype._kind in DIFFERENTIABLE:
+                self._known.add(tensor._identity)
+        return [tensor._identity for tensor in inputs], made
 
     def clear(self) -> None:
-        self._entries = []
-        self._known = set()
+        self._entries, self._known, self._may_repeat = [], set(), True
 
     def gradients(
         self, targets: Sequence[Tensor], seeds: Sequence[Any], sources: Sequence[Tensor]
     ) -> list[Any]:
         """Each source's gradient, or None. A seed of None stands for ones."""
-        kept = {source._identity for source in sources} & self._known
-        reached, entries = set(kept), []
-        for entry in self._entries:
-            if not reached.isdisjoint(entry[0]):
-                reached.update(entry[1])
-                entries.append(entry)
-        reached &= self._known
-        pending: dict[int, list[Any]] = {}
-        for target, seed in zip(targets, seeds, strict=True):
-            if target._identity in reached:
-                seed = filled_like(target, 1) if seed is None else seed
-                pending.setdefault(target._identity, []).append(seed)
-        is_reached = reached.__contains__
-        for inputs, outputs, backward in reversed(entries):
-            if len(outputs) == 1 and outputs[0] not in kept:
-                if (gradients := pending.pop(outputs[0], None)) is None:
-                    continue
-                if len(gradients) > 1:
-                    gradients = [total_of(gradients)]
-                if backward is unchanged and len(inputs) == 1 and inputs[0] in reached:
-                    pending.setdefault(inputs[0], []).append(gradients[0])
-                    continue
-            elif pending.keys().isdisjoint(outputs):
-                continue
-            else:
-                gradients = [_taken(pending, identity, identity in kept) for identity in outputs]
-            found = backward(gradients, list(map(is_reached, inputs)))
-            if len(found) != len(inputs):
-                raise ValueError(f"there must be {len(inputs)} gradients, got {len(found)}")
-            for position, identity in enumerate(inputs):
-                if (gradient := found[position]) is not None and identity in reached:
-                    pending.setdefault(identity, []).append(gradient)
-        return [_taken(pending, source._identity, True) for source in sources]
-
-
-def _taken(pending: dict[int, list[Any]], identity: int, is_kept: bool) -> Any:
-    if (terms := pending.pop(identity, None)) is None:
-        return None
-    total = terms[0] if len(terms) == 1 else total_of(terms)
-    if is_kept:
-        pending[identity] = [total]
-    return total
-
-
-def total_of(terms: Sequence[Any]) -> Any:
-    """The sum of gradients, which stays sparse if all of them are."""
-    if not all(type(term) is IndexedSlices for term in terms):
-        tensors = list(map(dense, terms))
-        if tensors[0].dtype is dtypes.variant:
-            return raw.AddN(tensors)
-        return functools.reduce(raw.AddV2.pair, tensors)
-    indices = [term.indices for term in terms]
-    if len({each.dtype for each in indices}) > 1:
-        indices = [raw.Cast(each, DstT=dtypes.int64) for each in indices]
-    values = raw.ConcatV2([term.values for term in terms], 0)
-    return IndexedSlices(values, raw.ConcatV2(indices, 0), terms[0].dense_shape)
+        if self._may_repeat and current.handler is None and _NO_SEEDS.issuperset(map(type, seeds)):
+            found = repeated_gradients(self._entries, self._known, targets, sources)
+            if found is not None:
+                return found
+        return walk(self._entries, self._known, targets, seeds, sources)

@@ -118,12 +118,16 @@ def pair_caller(op: Any) -> Callable[[Any, Any], Any]:
 
     def pair(x: Any, y: Any) -> Any:
         if type(x) is not Tensor or type(y) is not Tensor:
-            if type(y) is not Tensor and is_composite(y):
+            if type(y) is Tensor:
+                x = _beside(x, y)
+            elif is_composite(y):
                 return NotImplemented
-            if type(x) is float or type(x) is int:
-                x = _beside(x, y := y if type(y) is Tensor else _beside(y, x))
+            elif type(x) is Tensor:
+                y = _beside(y, x)
+            elif type(x) is float or type(x) is int:
+                x = _beside(x, y := _beside(y, x))
             else:
-                y = _beside(y, x := x if type(x) is Tensor else _beside(x, y))
+                y = _beside(y, x := _beside(x, y))
             if not isinstance(x, Tensor) or not isinstance(y, Tensor):
                 x, y = flat_operands(op.signature, (x, y), {})
         key = x._dtype._number << _DTYPE_BITS | y._dtype._number

@@ -94,6 +94,12 @@ def _prepared(op: Any, attrs: Attrs, key: Any, arrays: Sequence[Array]) -> Any:
     return kernel
 
 
+def kernel_of(op: Any, attrs: Attrs, arrays: Sequence[Array]) -> Callable[..., Any]:
+    """The kernel that `run` takes for such numeric inputs."""
+    key = *(array.shape for array in arrays), *(arrays[each].tobytes() for each in attrs.reads)
+    return attrs.kernels.get(key) or _prepared(op, attrs, key, arrays)
+
+
 def _only_result(kernel: Callable[..., list[Array]]) -> Callable[..., Array]:
     return lambda *arrays: kernel(*arrays)[0]
 

@@ -89,7 +89,7 @@ class TensorOperators:
 
     __add__, __radd__ = _both_ways(_add)
     __sub__, __rsub__ = _both_ways(_named("Sub"))
-    __mul__, __rmul__ = _multiply, _both_ways(_named("Mul"))[1]
+    __mul__, __rmul__ = _multiply, lambda y, x: raw.Mul.pair(x, y)
     __truediv__, __rtruediv__ = _both_ways(true_divide)
     __floordiv__, __rfloordiv__ = _both_ways(_named("FloorDiv"))
     __mod__, __rmod__ = _both_ways(_named("FloorMod"))

@@ -20,7 +20,7 @@ from headrace._src.graph.callers import NODE_NAME, entry_frame, name_given
 from headrace._src.graph.ir import Function, Node, Value
 
 _LONGEST_SHAPE = 64  # Elements. Arithmetic on integers up to this size is followed while tracing.
-DIFFERENTIABLE = ("float", "complex", "handle")  # Kinds of dtype.
+DIFFERENTIABLE = {"float", "complex", "handle"}  # Kinds of dtype.
 _NO_STATE = Context(Resources())
 _serial_numbers = itertools.count()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff import functional
-from headrace._src.autodiff.recording import Backward, backward_of, dense, refusing
+from headrace._src.autodiff.recording import Backward, dense, refusing
 from headrace._src.autodiff.tape import Tape
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.static import filled_like
@@ -91,7 +91,7 @@ def _record(tape: Tape, operation: Operation) -> None:
         _keep_intermediates(tape, operation, watched)
         _record(tape, operation)
     else:
-        tape.record(inputs, outputs, backward_of(op, inputs, outputs, attrs, watched))
+        tape.record_op(op, inputs, outputs, attrs, watched)
 
 
 def _seeds(operation: Operation, gradients: list[Any]) -> list[Any]:
@@ -175,7 +175,7 @@ def trace_gradients(
         if not any(watched) or op.gradient_rules == []:
             continue
         if not op.takes_functions or op.gradient_rules is not None:
-            tape.record(inputs, outputs, backward_of(op, inputs, outputs, node.attrs, watched))
+            tape.record_op(op, inputs, outputs, node.attrs, watched)
         elif is_stateful(node):
             raise unimplemented(
                 "in a traced function, gradients cannot go through a branch or a loop that uses "
