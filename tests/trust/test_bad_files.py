@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -132,3 +133,58 @@ def test_objects_that_are_described_wrongly(tmp_path):
     (folder / "saved_model.pb").write_bytes(model.SerializeToString())
     with pytest.raises(hr.errors.DataLossError, match=r"(?s)not described rightly.*saved_model.pb"):
         hr.saved_model.load(folder)
+
+
+@pytest.mark.parametrize("suffix", [None, "", ".meta", ".data-00000-of-00001"])
+def test_a_lost_index_never_gives_way_to_another_checkpoint(tmp_path, suffix):
+    folder = shutil.copytree(ROOT / "tests/saving/stored/tf1_checkpoint", tmp_path / "model")
+    for path in list(folder.glob("model.ckpt-1.*")):
+        shutil.copy(path, folder / path.name.replace("ckpt-1", "ckpt-0"))
+    (folder / "model.ckpt-1.index").unlink()
+    with pytest.raises(hr.errors.NotFoundError, match=r"model.ckpt-1.index is missing"):
+        hr.load(folder if suffix is None else folder / f"model.ckpt-1{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("model.zip", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("model.tar.gz", b"\n<!DOCTYPE html>", "an HTML page"),
+        ("model.tar.gz", b"", "it is empty"),
+        ("model.pb.gz", gzip.compress(bytes(range(99))), "one compressed file, unpack it"),
+        ("model.pbtxt", '# größer\nnode { name: "x" }'.encode("cp1252"), "save it as UTF-8"),
+    ],
+)
+def test_a_mistaken_file_is_named(tmp_path, monkeypatch, name, data, cause):
+    monkeypatch.setenv("HEADRACE_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(hr.errors.DataLossError, match=f"{name}.*{cause}"):
+        refusals.loading(tmp_path / name, data)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("model.weights.h5", "Keras"), ("1.tflite", "TFLite"), ("m.onnx", "ONNX")]
+)
+def test_another_format_in_a_folder_or_an_archive_is_named(tmp_path, monkeypatch, name, kind):
+    monkeypatch.setenv("HEADRACE_CACHE", str(tmp_path / "cache"))
+    (folder := tmp_path / "model").mkdir()
+    (folder / name).touch()
+    for path in (folder, shutil.make_archive(folder, "gztar", folder)):
+        with pytest.raises(hr.errors.NotFoundError, match=f"{name} is an? {kind} model"):
+            hr.load(path)
+
+
+def test_wrong_options_are_refused_by_name():
+    folder = ROOT / "tests/saving/stored/model"
+    for name, value in [("allow", True), ("allow", None), ("tags", 3)]:
+        with pytest.raises(hr.errors.InvalidArgumentError, match=f"{name} must be"):
+            hr.load(folder, **{name: value})
+    model = hr.load(folder)
+    with pytest.raises(hr.errors.InvalidArgumentError, match="timeout must be"):
+        model.with_options(timeout="1")
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model)
+
+
+def test_the_folder_above_a_model_names_it():
+    with pytest.raises(hr.errors.NotFoundError, match=r"one of these: .*/model, .*/tf1_checkpoint"):
+        hr.load(ROOT / "tests/saving/stored")

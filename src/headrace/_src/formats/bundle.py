@@ -24,14 +24,21 @@ from headrace._src.formats.pieces import (
 from headrace._src.formats.table import Table
 from headrace._src.formats.tensors import split_strings
 from headrace._src.formats.wire import checksum, read_varints
-from headrace._src.fs import files
+from headrace._src.fs import files, paths
 
 _VERSION = 1
 
 
-def read_bundle(prefix: str) -> Contents:
-    """The tensors that the index lists. Their values stay in the files."""
-    contents: Contents = {}
+def data_path(prefix: str, number: int, count: int) -> str:
+    return f"{prefix}.data-{number:05}-of-{count:05}"
+
+
+def data_files(prefix: str) -> list[str]:
+    return files.glob(paths.escaped(prefix) + ".data-?????-of-?????")
+
+
+def read_index(prefix: str) -> tuple[Any, dict[bytes, Any]]:
+    """The header, and a BundleEntryProto for each key."""
     with blaming(f"{prefix}.index"):
         values = dict(Table(f"{prefix}.index").items())
         header = parse(messages.BundleHeaderProto, values.pop(b"", b""))
@@ -41,9 +48,16 @@ def read_bundle(prefix: str) -> Contents:
             raise unimplemented(
                 f"the checkpoint {prefix} needs version {header.version.min_consumer} of its format"
             )
-        records = {key: parse(messages.BundleEntryProto, value) for key, value in values.items()}
-        shard = cache(lambda i: files.Source(f"{prefix}.data-{i:05}-of-{header.num_shards:05}"))
-        piece_keys: set[bytes] = set()
+        return header, {key: parse(messages.BundleEntryProto, x) for key, x in values.items()}
+
+
+def read_bundle(prefix: str) -> Contents:
+    """The tensors that the index lists. Their values stay in the files."""
+    header, records = read_index(prefix)
+    shard = cache(lambda number: files.Source(data_path(prefix, number, header.num_shards)))
+    contents: Contents = {}
+    piece_keys: set[bytes] = set()
+    with blaming(f"{prefix}.index"):
         for key, record in records.items():
             entry = stored_entry(record.dtype, record.shape)
             places = [stored_slice(key, x, entry.shape) for x in record.slices]

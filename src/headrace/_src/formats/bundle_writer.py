@@ -1,4 +1,4 @@
-"""Writes tensor bundles, and the state file beside them. A save never harms the one before it."""
+"""Writes tensor bundles. A save never harms the one before it."""
 
 import contextlib
 import os
@@ -11,8 +11,9 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import DataLossError, OpError, invalid, not_found, unimplemented
 from headrace._src.formats import messages
+from headrace._src.formats.bundle import data_files, data_path, read_index
 from headrace._src.formats.checkpoint import parse_shape_and_slice
-from headrace._src.formats.pieces import blaming, parse, stored_slice
+from headrace._src.formats.pieces import parse, stored_slice
 from headrace._src.formats.table import Table
 from headrace._src.formats.wire import TABLE_ENDING, checksum
 from headrace._src.fs import durable, files, managing, paths
@@ -50,7 +51,7 @@ def merge_bundles(sources: Sequence[str], prefix: str, allows_missing: bool = Fa
     shards: list[str] = []
     with durable.staging(paths.parent(prefix)) as stage:
         for source in present:
-            header, found = _read_index(source)
+            header, found = read_index(source)
             if header.endianness != header.LITTLE:
                 raise unimplemented(f"the checkpoint {source} is big-endian, so cannot be merged")
             for key, record in found.items():
@@ -58,7 +59,7 @@ def merge_bundles(sources: Sequence[str], prefix: str, allows_missing: bool = Fa
                 _add(records, key, record)
             for number in range(header.num_shards):
                 shards.append(os.path.join(stage, f"data-{len(shards)}"))
-                if files.exists(path := _data_path(source, number, header.num_shards)):
+                if files.exists(path := data_path(source, number, header.num_shards)):
                     durable.duplicate(path, shards[-1])
                 else:
                     durable.write_new(shards[-1], [])
@@ -73,30 +74,6 @@ def remove_bundle(prefix: str) -> None:
     for path in [f"{prefix}.index", *data_files(prefix)]:
         if files.exists(path):
             managing.remove_file(path)
-
-
-def data_files(prefix: str) -> list[str]:
-    return files.glob(paths.escaped(prefix) + ".data-?????-of-?????")
-
-
-def write_state(
-    folder: str,
-    prefixes: Sequence[str],
-    timestamps: Sequence[float] = (),
-    last_preserved: float = 0.0,
-    filename: str | None = None,
-) -> None:
-    """Write the state file. The newest prefix is the last; each is stored as it is given."""
-    from google.protobuf import text_format
-
-    state = messages.CheckpointState(
-        model_checkpoint_path=prefixes[-1],
-        all_model_checkpoint_paths=prefixes,
-        all_model_checkpoint_timestamps=timestamps,
-        last_preserved_timestamp=last_preserved,
-    )
-    text = text_format.MessageToString(state, as_utf8=False)
-    durable.replace(paths.join(folder, filename or "checkpoint"), text.encode())
 
 
 def _install(prefix: str, stage: str, shards: Sequence[str], records: _Records) -> None:
@@ -114,8 +91,8 @@ def _install(prefix: str, stage: str, shards: Sequence[str], records: _Records) 
             if is_local and claimed != count:
                 durable.duplicate(shard, staged := f"{shard}-again")
             elif not is_local and claimed != counts[0]:  # It has been sent once, and is copied.
-                staged = _data_path(prefix, number, counts[0])
-            moves.append((staged, _data_path(prefix, number, claimed)))
+                staged = data_path(prefix, number, counts[0])
+            moves.append((staged, data_path(prefix, number, claimed)))
         header = messages.BundleHeaderProto(num_shards=claimed, version={"producer": 1})
         index = os.path.join(stage, f"index-{claimed}")
         durable.write_new(index, [_table({b"": header} | records)])
@@ -128,17 +105,6 @@ def _install(prefix: str, stage: str, shards: Sequence[str], records: _Records) 
         for path in data_files(prefix):
             if not path.endswith(f"-of-{count:05}"):
                 managing.remove_file(path)
-
-
-def _data_path(prefix: str, number: int, count: int) -> str:
-    return f"{prefix}.data-{number:05}-of-{count:05}"
-
-
-def _read_index(prefix: str) -> tuple[Any, _Records]:
-    with blaming(f"{prefix}.index"):
-        values = dict(Table(f"{prefix}.index").items())
-        header = parse(messages.BundleHeaderProto, values.pop(b"", b""))
-        return header, {key: parse(messages.BundleEntryProto, x) for key, x in values.items()}
 
 
 def _shard_count(prefix: str) -> int:

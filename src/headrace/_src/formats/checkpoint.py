@@ -6,11 +6,10 @@ import re
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import exhausted, invalid, not_found, unimplemented
-from headrace._src.formats import messages
 from headrace._src.formats.bundle import read_bundle
 from headrace._src.formats.pieces import Contents, Entry, Shape, assemble, requested_box, whole
-from headrace._src.formats.reading import read_message
 from headrace._src.formats.slice_tables import read_slice_tables
+from headrace._src.formats.state_file import recorded_prefix
 from headrace._src.formats.table import is_table
 from headrace._src.fs import files, paths
 from headrace._src.fs.policy import FilePolicy
@@ -24,7 +23,6 @@ __all__ = [
     "latest_checkpoint",
     "open_checkpoint",
     "parse_shape_and_slice",
-    "recorded_prefix",
 ]
 
 _NUMBER = r"\d{1,18}"
@@ -98,21 +96,10 @@ def is_checkpoint(prefix: str) -> bool:
     return bool(found) and all(not path.endswith(".index") and is_table(path) for path in found)
 
 
-def recorded_prefix(folder: str, latest_filename: str | None = None) -> str | None:
-    """The prefix in the folder's state file, if it has one. The folder may have moved since."""
-    path = paths.join(folder, latest_filename or "checkpoint")
-    if not files.exists(path) or files.is_directory(path):
-        return None
-    state = read_message(path, messages.CheckpointState) if files.size(path) else None
-    if state is None or not (prefix := state.model_checkpoint_path):
-        raise invalid(f"{path} names no checkpoint")
-    return paths.join(folder, prefix)
-
-
 def latest_checkpoint(folder: str, latest_filename: str | None = None) -> str | None:
     """The prefix in the folder's state file, if its files exist."""
     prefix = recorded_prefix(folder, latest_filename)
-    if prefix is None or files.scheme(prefix) != files.scheme(folder):
+    if prefix is None or paths.scheme(prefix) != paths.scheme(folder):
         return None
     return prefix if files.exists(f"{prefix}.index") or first_format_files(prefix) else None
 

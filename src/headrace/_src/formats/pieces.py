@@ -12,7 +12,7 @@ from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import DataLossError, OpError, data_loss, invalid
 from headrace._src.formats.reading import stand_in_at
 from headrace._src.formats.tensors import check_shape
-from headrace._src.formats.wire import Bytes
+from headrace._src.formats.wire import Bytes, parsed
 
 Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[tuple[int, int], ...]  # A start and a stop for each dimension.
@@ -51,12 +51,9 @@ def blaming(path: str) -> Iterator[None]:
 
 def parse(message_class: Any, data: Bytes) -> Any:
     """The message in a table's value."""
-    from google.protobuf.message import DecodeError
-
-    try:
-        return message_class.FromString(bytes(data))
-    except (DecodeError, UnicodeDecodeError):
-        raise data_loss(f"a {message_class.DESCRIPTOR.name} in it is damaged") from None
+    if (message := parsed(message_class, data)) is None:
+        raise data_loss(f"a {message_class.DESCRIPTOR.name} in it is damaged")
+    return message
 
 
 def stored_entry(dtype_number: int, shape_proto: Any) -> Entry:

@@ -8,8 +8,8 @@ from typing import Any
 from headrace._src.base import limits
 from headrace._src.base.errors import OpError, data_loss
 from headrace._src.formats import messages
-from headrace._src.formats.wire import TABLE_ENDING, first_field
-from headrace._src.fs import files
+from headrace._src.formats.wire import TABLE_ENDING, first_field, parsed
+from headrace._src.fs import files, mistakes
 
 _HEAD_BYTES = 4096
 _CONTROL_BYTE = rb"[\x00-\x08\x0e-\x1f]"  # Most field tags are among these.
@@ -18,22 +18,6 @@ _FIRST_FIELD = r"\A(?:\s|#[^\n]*+)*+(\w*)"
 _NODE_STARTS = (b"node {", b"node{", b"node_def {")
 _GRAPH_KINDS = ("GraphDef", "MetaGraphDef", "SavedModel")
 
-_EXPORT = "have Keras write a SavedModel, with model.export(folder)"
-_MISTAKES = (
-    (rb"\s*\Z", "it is empty"),
-    (rb"version https://git-lfs", "it is a Git LFS pointer; fetch the file with `git lfs pull`"),
-    (rb"\x89HDF\r\n", f"it is an HDF5 file, such as a Keras .h5 model; {_EXPORT}"),
-    (rb"PK\x03\x04.{26}(metadata|config)\.json", f"it is a .keras model; {_EXPORT}"),
-    (rb"PK\x03\x04", "it is a zip archive; unpack it, or end its name in .zip"),
-    (rb"\x1f\x8b", "it is a gzip archive; unpack it, or end its name in .tar.gz"),
-    (rb".{257}ustar", "it is a tar archive; unpack it, or end its name in .tar"),
-    (rb".{4}TFL3", "it is a TFLite model; use the model that it was converted from"),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head)", "it is an HTML page; download the raw file"),
-    (rb'\s*\{\s*"', "it is JSON"),
-    (rb"\x93NUMPY", "it is a NumPy array"),
-    (rb"\xff\xfe|\xfe\xff", "it is UTF-16 text; save it as UTF-8"),
-)
-
 
 def read_message(path: str, message_class: Any) -> Any:
     """The message in a binary or text file."""
@@ -41,7 +25,7 @@ def read_message(path: str, message_class: Any) -> Any:
     wanted = message_class.DESCRIPTOR.name
     if _is_text(data):
         return _parse_text(path, wanted, data, message_class)
-    message = _parse_binary(data, message_class)
+    message = parsed(message_class, data)
     # Unknown fields may only come from a later TensorFlow, so they are not enough to refuse.
     if message is None or not message.ListFields() or (_has_unknown(message) and _mistake(data)):
         raise _refusal(path, wanted, data, "it is damaged, cut short or of another kind")
@@ -55,11 +39,11 @@ def read_graph_file(path: str) -> Any:
     if _is_text(data):
         return _parse_text(path, wanted, data, None)
     if kind := _kind_by_first_node(memoryview(data)):
-        if (message := _parse_binary(data, getattr(messages, kind))) is not None:
+        if (message := parsed(getattr(messages, kind), data)) is not None:
             return message
         raise _refusal(path, kind, data, "it is damaged, cut short or nested too deeply")
     for kind in _GRAPH_KINDS:  # With no node to go by, only an exact fit will do.
-        message = _parse_binary(data, getattr(messages, kind))
+        message = parsed(getattr(messages, kind), data)
         if message is not None and not _has_unknown(message):
             return message
     raise _refusal(path, wanted, data, "it is damaged, or no GraphDef, meta graph or SavedModel")
@@ -67,15 +51,6 @@ def read_graph_file(path: str) -> Any:
 
 def _is_text(data: bytes) -> bool:
     return not re.search(_CONTROL_BYTE, data[:_HEAD_BYTES])
-
-
-def _parse_binary(data: bytes, message_class: Any) -> Any:
-    from google.protobuf.message import DecodeError
-
-    try:
-        return message_class.FromString(data)
-    except (DecodeError, UnicodeDecodeError):
-        return None
 
 
 def _has_unknown(message: Any) -> bool:
@@ -91,6 +66,9 @@ def _parse_text(path: str, wanted: str, data: bytes, message_class: Any) -> Any:
         limits.check_node_count(sum(map(data.count, _NODE_STARTS)), f" in {path}")
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise _refusal(path, wanted, data, "it is not UTF-8 text; save it as UTF-8") from None
+    try:
         message = (message_class or _class_by_first_field(text))()
         pool = message.DESCRIPTOR.file.pool
         if message.DESCRIPTOR.name != "GraphDef":  # The others may hold an Any.
@@ -123,12 +101,11 @@ def _kind_by_first_node(data: memoryview) -> str | None:
 
 
 def _mistake(data: bytes) -> str | None:
-    for pattern, description in _MISTAKES:
-        if re.match(pattern, data, re.DOTALL):
-            return description
+    if found := mistakes.by_content(data):
+        return found
     first_onnx_node = first_field(first_field(memoryview(data), 7), 1)
     if data.startswith(b"\x08") and re.fullmatch(_OP_NAME, first_field(first_onnx_node, 4)):
-        return "it is an ONNX model; use the model that it was converted from"
+        return f"it is {mistakes.ONNX}"
     if data.endswith(TABLE_ENDING):
         return "it is part of a checkpoint, which holds weights and no graph"
     return None
@@ -139,7 +116,7 @@ def stand_in_at(path: str) -> str | None:
     with contextlib.suppress(OpError):
         if files.size(path) <= _HEAD_BYTES:
             data = files.read_bytes(path)
-            return _mistake(data) if _is_text(data) else None
+            return mistakes.by_content(data) if _is_text(data) else None
     return None
 
 

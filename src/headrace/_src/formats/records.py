@@ -2,7 +2,6 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
 from typing import Any, Self
 
 from headrace._src.base import limits
@@ -24,11 +23,6 @@ def framed(record: Bytes) -> bytes:
     return b"".join(
         [length, _FOOTER.pack(checksum(length)), record, _FOOTER.pack(checksum(record))]
     )
-
-
-def read(path: str) -> Iterator[bytes]:
-    """The records of a file that is not compressed."""
-    return RecordIterator(path)
 
 
 class RecordIterator:

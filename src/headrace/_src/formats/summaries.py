@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import OpError, invalid
 from headrace._src.base.histograms import LARGEST
-from headrace._src.formats import messages
+from headrace._src.formats import messages, wire
 from headrace._src.formats.images import png
 from headrace._src.formats.tensors import from_array
 
@@ -19,10 +18,9 @@ _DARKEST_RANGE = 1e-6  # An image with nothing brighter is shown as flat.
 
 
 def parsed(kind: str, data: bytes, error: Callable[[str], OpError] = invalid) -> Any:
-    try:
-        return getattr(messages, kind).FromString(data)
-    except DecodeError:
-        raise error(f"a serialized {kind} is needed, got {data!r:.60}") from None
+    if (message := wire.parsed(getattr(messages, kind), data)) is None:
+        raise error(f"a serialized {kind} is needed, got {data!r:.60}")
+    return message
 
 
 def _text(tag: bytes) -> str:

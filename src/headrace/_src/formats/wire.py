@@ -1,6 +1,6 @@
 """The byte-level encodings that protobuf, tables and string tensors share."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from headrace._src.base.errors import DataLossError, data_loss
 
@@ -29,6 +29,16 @@ def read_varints(data: Bytes, position: int, count: int) -> tuple[list[int], int
         value, position = read_varint(data, position)
         values.append(value)
     return values, position
+
+
+def parsed(message_class: Any, data: Bytes) -> Any:
+    """The message in these bytes, or None if they are not one."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message_class.FromString(bytes(data))
+    except (DecodeError, UnicodeDecodeError):
+        return None
 
 
 def first_field(message: memoryview, number: int) -> memoryview:

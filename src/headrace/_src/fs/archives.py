@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from headrace._src.base import errors, limits, settings
 from headrace._src.base.progress import progress
-from headrace._src.fs import durable, files, managing, paths
+from headrace._src.fs import durable, files, managing, mistakes, paths
 from headrace._src.fs.failures import naming
 
 _CHUNK_BYTES = 1 << 20
@@ -98,6 +98,12 @@ def _check_size(source: str, size: int) -> None:
         )
 
 
+def _cause(error: Exception) -> str:
+    if str(error).startswith("file could not be opened"):  # As a tar, with any compression.
+        return "it is neither a zip nor a tar; if it is one compressed file, unpack it"
+    return str(error).partition("\n")[0] or "it ends early"
+
+
 class _Header(tarfile.TarInfo):
     def _proc_member(self, archive: Any) -> Any:
         """tarfile's hook for subclasses. It would read an extended header whole, at any length."""
@@ -122,9 +128,7 @@ class _Unpacker:
             except (*_DAMAGE, OSError) as error:
                 if isinstance(error, OSError) and error.errno:  # Decompressors set no number.
                     raise
-                cause = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
-                if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
-                    cause = "it is an HTML page"
+                cause = mistakes.stand_in(start) or _cause(error)
                 raise errors.data_loss(
                     f"{self._source} is damaged, cut short or no archive: {cause}"
                 ) from None

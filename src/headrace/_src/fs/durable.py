@@ -99,7 +99,7 @@ def staging(folder: str) -> Iterator[str]:
         with naming(folder, OSError), tempfile.TemporaryDirectory(prefix="headrace-") as stage:
             yield stage
         return
-    folder = files.local_path(folder) or "."
+    folder = paths.local_path(folder) or "."
     files.make_directories(folder)
     with _turn(folder) as is_alone:
         for name in files.list_directory(folder) if is_alone else ():
@@ -211,7 +211,7 @@ def _turn(folder: str) -> Iterator[bool]:
 
 def _flush_folder(folder: str) -> None:
     with contextlib.suppress(OSError):  # Not every system can open a folder, or flush one.
-        descriptor = os.open(files.local_path(folder) or ".", os.O_RDONLY)
+        descriptor = os.open(paths.local_path(folder) or ".", os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

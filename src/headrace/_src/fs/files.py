@@ -7,8 +7,6 @@ from headrace._src.base import errors
 from headrace._src.fs import paths
 from headrace._src.fs.filesystem import ABSENT
 from headrace._src.fs.handles import CHUNK_BYTES, Reader
-from headrace._src.fs.paths import local_path as local_path
-from headrace._src.fs.paths import scheme as scheme
 from headrace._src.fs.registry import filesystem_of
 
 
@@ -130,5 +128,5 @@ def size(path: str) -> int:
 
 def glob(pattern: str) -> list[str]:
     """The paths that match, sorted. As in TensorFlow, a wildcard matches a leading dot."""
-    pattern = local_path(pattern) if paths.is_local(pattern) else pattern
+    pattern = paths.local_path(pattern) if paths.is_local(pattern) else pattern
     return sorted(filesystem_of(pattern).get_matching_paths(pattern))

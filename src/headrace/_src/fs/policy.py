@@ -17,9 +17,9 @@ _REMEDY = 'If you trust the model, pass allow=["files"] (--allow files on the co
 
 def allows_files(allow: str | Iterable[str]) -> bool:
     """What a loader's argument `allow` says."""
-    allowed = {allow} if isinstance(allow, str) else set(allow)
+    allowed = set(allow) if isinstance(allow, Iterable) and not isinstance(allow, str) else {allow}
     if allowed - {"files"}:
-        raise invalid(f"allow may hold only 'files', got {allow!r}")
+        raise invalid(f"allow must be a list that holds only 'files', got {allow!r}")
     return bool(allowed)
 
 

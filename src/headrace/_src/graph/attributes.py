@@ -7,7 +7,7 @@ from headrace._src.base import dtypes
 from headrace._src.base.errors import invalid
 from headrace._src.formats.tensors import to_array, to_shape
 
-_FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "bytes": "s"}
+FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "bytes": "s"}
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "string": lambda text: text.decode(errors="surrogateescape"),
     "type": dtypes.from_number,
@@ -48,7 +48,7 @@ def decode(name: str, value: Any, kind: str, function: Callable[[Any], Any]) -> 
     """The value of an attribute of a known kind. `function` converts a NameAttrList."""
     is_list = kind.startswith("list(")
     element = kind[5:-1] if is_list else kind
-    field = _FIELDS.get(element, element)
+    field = FIELDS.get(element, element)
     held = value.WhichOneof("value")
     if is_list and held in ("list", None):
         stray = [each.name for each, _ in value.list.ListFields() if each.name != field]

@@ -10,10 +10,10 @@ from headrace._src.core.op import Op
 from headrace._src.core.spec import Shape
 from headrace._src.formats import messages
 from headrace._src.formats.tensors import from_array
+from headrace._src.graph.attributes import FIELDS
 from headrace._src.graph.importer import COMPONENT_OPS
 from headrace._src.graph.ir import Function
 
-_FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "bytes": "s"}
 _NUMBERS: dict[str, Callable[[Any], Any]] = {"int": int, "float": float, "bool": bool}
 _INTERNAL_OPS = {
     "_Callback": "it runs Python code (py_function, numpy_function)",
@@ -54,7 +54,7 @@ def encode(
                 return messages.NameAttrList(name=function_name(each))
         return _NUMBERS[element](each)
 
-    field = _FIELDS.get(element, element)
+    field = FIELDS.get(element, element)
     if is_list:
         listed = messages.AttrValue.ListValue(**{field: list(map(member, value))})
         return messages.AttrValue(list=listed)

@@ -1,7 +1,7 @@
 """A loaded model."""
 
-import copy
 import functools
+import numbers
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -98,11 +98,19 @@ class Model:
 
     def with_options(self, *, timeout: float | None = None) -> "Model":
         """The same model, with calls that raise DeadlineExceededError after `timeout` seconds."""
-        if timeout is not None and not timeout > 0:
-            raise invalid(f"the timeout must be above 0 seconds, got {timeout}")
-        changed = copy.copy(self)
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+            raise invalid(f"the timeout must be above 0 seconds, got {timeout!r}")
+        changed = self.__copy__()
         changed._timeout = timeout
         return changed
+
+    def __copy__(self) -> "Model":
+        """The same model: it shares the variables and tables."""
+        vars(same := object.__new__(Model)).update(vars(self))
+        return same
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a model cannot be pickled or copied whole; load it again from its files")
 
     def __call__(self, feeds: Any = _NOTHING, /, **named: Any) -> dict[str, Any]:
         """Run on a dict of inputs, on the only input, or on inputs given as keywords."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.errors import data_loss, out_of_range
-from headrace._src.fs import files
+from headrace._src.fs import files, mistakes
 from headrace._src.opkit import (
     Array,
     Context,
@@ -253,8 +253,8 @@ def _initialize(handle: Array, keys: Array, values: Array, *, Tkey: DType, Tval:
 def _lines(path: str, count: int) -> list[bytes]:
     """The first `count` lines, or all for -1."""
     lines = files.read_bytes(path).replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
-    if lines[0].startswith(b"version https://git-lfs"):  # Or every word would be an unknown one.
-        raise data_loss(f"{path} is a Git LFS pointer; fetch the file with `git lfs pull`")
+    if lines[0].startswith(mistakes.LFS_POINTER):  # Or every word would be an unknown one.
+        raise data_loss(f"{path} is {mistakes.LFS}")
     if not lines[-1]:
         lines.pop()
     if len(lines) < count:

@@ -5,8 +5,10 @@ import re
 from typing import NamedTuple
 
 from headrace._src.base.errors import PermissionDeniedError, invalid, not_found
-from headrace._src.formats.checkpoint import is_checkpoint, recorded_prefix
-from headrace._src.fs import files, paths
+from headrace._src.formats import state_file
+from headrace._src.formats.bundle import data_files
+from headrace._src.formats.checkpoint import is_checkpoint
+from headrace._src.fs import files, mistakes, paths
 from headrace._src.saved.remote import GRAPH_FILES, graph_file_in
 
 GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta")
@@ -31,6 +33,8 @@ def locate(path: str) -> Location:
     prefix = _CHECKPOINT_SUFFIX.sub("", path)
     if not is_graph and is_checkpoint(prefix):
         return Location(_meta_file_for(prefix), prefix)
+    if not is_graph and (prefix != path or not files.exists(path)):
+        _refuse_lost_index(prefix)
     if files.exists(path):
         return _in_file(path, is_archive)
     if path.rpartition("/")[2] == GRAPH_FILES[0]:
@@ -44,7 +48,7 @@ def _is_folder(path: str) -> bool:
     if not paths.is_web(path):
         return files.is_directory(path)
     with contextlib.suppress(PermissionDeniedError):  # Many servers hide folders, and show files.
-        if graph_file_in(path) or files.exists(paths.join(path, "checkpoint")):
+        if graph_file_in(path) or files.exists(state_file.path_in(path)):
             return True
     with contextlib.suppress(PermissionDeniedError):
         return files.is_directory(path)
@@ -75,6 +79,7 @@ def checkpoint_beside(meta_file: str) -> str | None:
         return None
     if is_checkpoint(prefix := meta_file.removesuffix(".meta")):
         return prefix
+    _refuse_lost_index(prefix)
     found = _prefixes_in(paths.parent(meta_file) or ".")
     if len(found) > 1:
         raise invalid(
@@ -88,24 +93,37 @@ def _in_folder(folder: str) -> Location:
     if graph_file := graph_file_in(folder):
         return Location(graph_file)
     found = _prefixes_in(folder)
-    if recorded := recorded_prefix(folder):
+    if recorded := state_file.recorded_prefix(folder):
         # The state file often holds a path on the machine that did the training.
         moved = paths.join(folder, re.split(r"[/\\]", recorded)[-1])
-        found = (
-            [moved] if moved in found or (paths.is_web(folder) and is_checkpoint(moved)) else found
-        )
+        if moved in found or (paths.is_web(folder) and is_checkpoint(moved)):
+            found = [moved]
+        else:
+            _refuse_lost_index(moved)
     if len(found) == 1:
         return Location(_meta_file_for(found[0]), found[0])
     if found:
         raise invalid(f"{folder} holds several checkpoints; load one of these: {', '.join(found)}")
-    near = [
-        path
-        for path in (paths.join(folder, name) for name in _names_in(folder))
-        if path.endswith(GRAPH_SUFFIXES)
-        or any(files.exists(paths.join(path, name)) for name in GRAPH_FILES)
-    ]
-    hint = f"; load one of these: {', '.join(near)}" if near else ""
-    raise not_found(f"{folder} holds no saved_model.pb and no checkpoint{hint}")
+    problem, hint = f"{folder} holds no saved_model.pb and no checkpoint", _hint_for(folder)
+    raise not_found(f"{problem}; {hint}" if hint else problem)
+
+
+def _hint_for(folder: str) -> str | None:
+    """What the user may have meant, among the files and folders in it."""
+    near = []
+    for name in (names := _names_in(folder)):
+        path = paths.join(folder, name)
+        with contextlib.suppress(PermissionDeniedError):
+            inside = _names_in(path) if files.is_directory(path) else []
+            holds_model = any(each in GRAPH_FILES or each.endswith(".meta") for each in inside)
+            near += [path] * (holds_model or name.endswith(GRAPH_SUFFIXES))
+    return f"load one of these: {', '.join(near)}" if near else mistakes.by_names(names)
+
+
+def _refuse_lost_index(prefix: str) -> None:
+    """For a prefix that is no checkpoint. Another in its folder would give other weights."""
+    if not paths.is_web(prefix) and data_files(prefix):
+        raise not_found(f"the checkpoint {prefix} has its data, but {prefix}.index is missing")
 
 
 def _prefixes_in(folder: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from headrace._src.base.errors import exhausted
-from headrace._src.formats import bundle_writer
+from headrace._src.formats import bundle
 from headrace._src.fs import durable, files, paths
 from headrace._src.saved import publishing
 
@@ -44,7 +44,7 @@ def write_folder(
             publishing.publish(new, [*names, "saved_model.pb"], folder)
             return
         folder = os.path.dirname(stage)
-        shards = bundle_writer.data_files(os.path.join(folder, _PREFIX))
+        shards = bundle.data_files(os.path.join(folder, _PREFIX))
         old = [*_OUTDATED, *(os.path.relpath(path, folder) for path in shards)]
         dropped = [x for x in old if x not in names and files.exists(os.path.join(folder, x))]
         files.make_directories(os.path.join(folder, "assets"))

@@ -6,21 +6,19 @@ from typing import Any
 
 from headrace._src.base.errors import InvalidArgumentError, not_found
 from headrace._src.core.context import box
-from headrace._src.fs import files
 from headrace._src.graph.importer import source_name, tensor_key
+from headrace._src.saved.remote import GRAPH_FILES, graph_file_in
 from headrace._src.saved.stored import StoredModel
 from headrace._src.session.editing import output_of
 from headrace._src.session.importing import import_nodes
 from headrace._src.session.session import Session
 from headrace._src.session.steps import Step
 
-_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-
 
 def load_into(session: Session, folder: str, tags: Sequence[str], timeout_ms: int) -> Any:
     """The MetaGraphDef with these tags. Its nodes have the program's own rights to files."""
-    if not any(files.exists(os.path.join(folder, name)) for name in _MODEL_FILES):
-        raise not_found(f"there is no SavedModel in {folder}: it has no {_MODEL_FILES[0]}")
+    if graph_file_in(folder) is None:
+        raise not_found(f"there is no SavedModel in {folder}: it has no {GRAPH_FILES[0]}")
     try:
         stored = StoredModel(folder, list(tags))
     except InvalidArgumentError as error:

@@ -12,7 +12,6 @@ from headrace._src.core.context import Context, Resources, box
 from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.engine.program import Program
-from headrace._src.formats import messages
 from headrace._src.formats.checkpoint import open_checkpoint
 from headrace._src.graph.importer import source_name
 from headrace._src.graph.ir import Builder, Function, Node, Value, has_effect
@@ -90,16 +89,10 @@ def _initialisers(stored: StoredModel, needed: set[str]) -> list[str]:
         if (table := source_name(node.input[0])) in needed
         and nodes[table].op.startswith("HashTable")
     ]
-    for variable in _variable_defs(stored, "local_variables"):
+    for variable in stored.variable_defs("local_variables"):
         if source_name(variable.variable_name) in needed:
             found.append(variable.initializer_name)
     return found
-
-
-def _variable_defs(stored: StoredModel, collection: str) -> list[Any]:
-    found = stored.meta.collection_def
-    listed = found[collection].bytes_list.value if collection in found else ()
-    return [stored.parsed(messages.VariableDef, data) for data in listed]
 
 
 def _extracted(
@@ -168,7 +161,7 @@ def _restore_by_name(stored: StoredModel, prefix: str, variables: set[VariableSt
     checkpoint = open_checkpoint(prefix)
     parts = {
         source_name(each.variable_name): each.save_slice_info_def
-        for each in _variable_defs(stored, "variables")
+        for each in stored.variable_defs("variables")
         if each.save_slice_info_def.full_name
     }
     for variable in variables:

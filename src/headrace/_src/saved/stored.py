@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from headrace._src.base.errors import OpError, data_loss, exhausted, invalid
-from headrace._src.formats import messages
+from headrace._src.formats import messages, wire
 from headrace._src.formats.checkpoint import check_files, is_checkpoint
 from headrace._src.formats.reading import read_graph_file
 from headrace._src.fs import paths
@@ -13,7 +13,7 @@ from headrace._src.fs.policy import FilePolicy, is_special
 from headrace._src.graph.source import GraphSource
 from headrace._src.saved.discovery import GRAPH_SUFFIXES, checkpoint_beside, locate
 
-_INIT_SIGNATURE = "__saved_model_init_op"
+INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
@@ -88,8 +88,10 @@ class StoredModel:
             raise data_loss(f"{self.path} holds no graph")
         if tags is None:
             wanted = found[0] if len(found) == 1 else {"serve"}
-        else:
+        elif isinstance(tags, Iterable):
             wanted = set(filter(None, tags.split(",")) if isinstance(tags, str) else tags)
+        else:
+            raise invalid(f"tags must be names, got {tags!r}")
         if wanted not in found:
             problem = "several graphs" if tags is None else f"no graph tagged {sorted(wanted)}"
             listed = ", ".join(map(str, self.tag_sets))
@@ -119,8 +121,8 @@ class StoredModel:
     @property
     def init_op(self) -> str | None:
         """The node that the model wants run once, after its variables are restored."""
-        if _INIT_SIGNATURE in self.meta.signature_def:
-            return self.meta.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name
+        if INIT_SIGNATURE in self.meta.signature_def:
+            return self.meta.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name
         for key in _INIT_COLLECTIONS:
             if key in self.meta.collection_def:
                 return next(iter(self.meta.collection_def[key].node_list.value), None)
@@ -128,10 +130,11 @@ class StoredModel:
 
     def parsed(self, message_class: Any, data: bytes) -> Any:
         """A message that a collection holds as bytes."""
-        from google.protobuf.message import DecodeError
+        if (message := wire.parsed(message_class, data)) is None:
+            raise data_loss(f"{self.path} holds a damaged {message_class.DESCRIPTOR.name}")
+        return message
 
-        try:
-            return message_class.FromString(data)
-        except DecodeError:
-            name = message_class.DESCRIPTOR.name
-            raise data_loss(f"{self.path} holds a damaged {name}") from None
+    def variable_defs(self, collection: str) -> list[Any]:
+        found = self.meta.collection_def
+        listed = found[collection].bytes_list.value if collection in found else ()
+        return [self.parsed(messages.VariableDef, data) for data in listed]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from headrace._src.base import errors
 from headrace._src.fs import files, managing, registry
-from headrace._src.fs.paths import is_local
+from headrace._src.fs.paths import is_local, local_path
 from headrace._src.fs.paths import join as _joined
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -82,7 +82,7 @@ def glob(pattern: str | Iterable[str | bytes]) -> list[str]:
         return [path for each in pattern for path in glob(os.fsdecode(each))]
     if not is_local(pattern):
         return files.glob(_PIECE.sub(_python_piece, pattern))
-    local = files.local_path(pattern)
+    local = local_path(pattern)
     if not _WILDCARD.search(local):
         return [pattern] if files.exists(pattern) else []
     before = pattern.removesuffix(local)
@@ -119,7 +119,7 @@ def remove(path: Path) -> None:
 def rmtree(path: Path) -> None:
     """Delete a folder and all in it."""
     name = os.fsdecode(path)
-    if not (os.path.lexists(files.local_path(name)) if is_local(name) else files.exists(name)):
+    if not (os.path.lexists(local_path(name)) if is_local(name) else files.exists(name)):
         raise errors.not_found(f"there is no file or folder {name!r}")
     managing.remove_tree(name)
 

@@ -135,4 +135,4 @@ class FileWriterCache:
 
 def summary_iterator(path: Any) -> Iterator[Any]:
     """The Event messages in an event file."""
-    return map(messages.Event.FromString, records.read(os.fsdecode(path)))
+    return map(messages.Event.FromString, records.RecordIterator(os.fsdecode(path)))

@@ -7,9 +7,8 @@ from typing import Any
 
 from headrace._src.api.checkpoints import CheckpointReader
 from headrace._src.base.errors import OpError, unimplemented
-from headrace._src.formats import bundle_writer, messages
+from headrace._src.formats import bundle_writer, state_file
 from headrace._src.formats.checkpoint import is_checkpoint
-from headrace._src.formats.reading import read_message
 from headrace._src.fs import files, managing, paths
 
 
@@ -19,7 +18,7 @@ def write_state(folder: str, prefixes: Sequence[str], name: Any, is_relative: bo
         paths.relative(x, folder) if is_relative or not (os.path.isabs(x) or "://" in x) else x
         for x in prefixes
     ]
-    bundle_writer.write_state(folder, stored, filename=name)
+    state_file.write(folder, stored, filename=name)
 
 
 def update_checkpoint_state(
@@ -40,15 +39,15 @@ def update_checkpoint_state(
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
     """The CheckpointState in a folder's state file, with paths from here; None if it has none."""
     folder = os.fsdecode(checkpoint_dir)
-    if not files.exists(path := paths.join(folder, latest_filename or "checkpoint")):
-        return None
     try:
-        state = read_message(path, messages.CheckpointState) if files.size(path) else None
+        state = state_file.read(folder, latest_filename)
     except OpError as error:
         warnings.warn(error.message, stacklevel=2)
         return None
-    if state is None or not state.model_checkpoint_path:
-        raise ValueError(f"{path} names no checkpoint")
+    if state is None:
+        return None
+    if not state.model_checkpoint_path:
+        raise ValueError(f"{state_file.path_in(folder, latest_filename)} names no checkpoint")
     stored = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
     found = [paths.join(folder, each) for each in stored]
     state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = found[0], found[1:]

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from headrace._src.formats import messages
 from headrace._src.graph.importer import source_name
 from headrace._src.saved.stored import StoredModel
 
@@ -13,12 +12,12 @@ class Origins(NamedTuple):
 
 
 def origins_of(stored: StoredModel) -> Origins:
-    nodes, collections = stored.graph.nodes, stored.meta.collection_def
+    nodes = stored.graph.nodes
     trainable: dict[str, bool] = {}
-    if "trainable_variables" in collections:
+    if "trainable_variables" in stored.meta.collection_def:
         for key in ("variables", "local_variables", "trainable_variables"):
-            for data in collections[key].bytes_list.value if key in collections else ():
-                name = source_name(stored.parsed(messages.VariableDef, data).variable_name)
+            for variable in stored.variable_defs(key):
+                name = source_name(variable.variable_name)
                 has_other = name in nodes and "shared_name" in nodes[name].attr
                 shared = nodes[name].attr["shared_name"].s if has_other else b""
                 trainable[shared.decode(errors="replace") or name] = key == "trainable_variables"

@@ -9,7 +9,7 @@ from headrace._src.base.errors import unimplemented
 from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.registry import raw
 from headrace._src.core.trackable import AutoTrackable, Trackable
-from headrace._src.formats import bundle_writer
+from headrace._src.formats import bundle_writer, state_file
 from headrace._src.fs import paths
 from headrace._src.saved.objects.functions import is_saved
 from headrace._src.saved.objects.restoration import Restoration, catch_up
@@ -21,7 +21,7 @@ _OWN = ("_root", "_save_counter")
 
 
 class CheckpointOptions:
-    """Hints about where and how to write. Every save here is local, and whole when it returns."""
+    """Hints about where and how to write. Every save is whole when it returns."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class Checkpoint(AutoTrackable):
         if current_trace():
             raise NotImplementedError("save cannot be traced; use write, or save outside the trace")
         prefix: str = self.write(f"{_text(file_prefix)}-{int(self.save_counter.assign_add(1))}")
-        bundle_writer.write_state(paths.parent(prefix), [os.path.basename(prefix)])
+        state_file.write(paths.parent(prefix), [os.path.basename(prefix)])
         return prefix
 
     def read(self, save_path: Any, options: CheckpointOptions | None = None) -> "RestoreStatus":

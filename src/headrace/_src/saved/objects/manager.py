@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.formats import bundle_writer, messages
-from headrace._src.formats.reading import read_message
-from headrace._src.fs import files, paths
+from headrace._src.formats import bundle_writer, state_file
+from headrace._src.fs import paths
 from headrace._src.saved.objects.checkpoint import Checkpoint, CheckpointOptions
 
 
@@ -38,9 +37,8 @@ class CheckpointManager:
         self._latest: str | None = None
         self._times: dict[str, float] = {}  # Of the checkpoints that may yet be deleted.
         self._last_preserved = time.time() - 1
-        path = paths.join(self._folder, "checkpoint")
-        if files.exists(path) and files.size(path):
-            self._take_over(read_message(path, messages.CheckpointState))
+        if (state := state_file.read(self._folder)) and state.model_checkpoint_path:
+            self._take_over(state)
 
     def _take_over(self, state: Any) -> None:
         now = time.time()
@@ -115,7 +113,7 @@ class CheckpointManager:
     def _record(self) -> None:
         names = [paths.relative(prefix, self._folder) for prefix in self._times]
         times = list(self._times.values())
-        bundle_writer.write_state(self._folder, names, times, self._last_preserved)
+        state_file.write(self._folder, names, times, self._last_preserved)
 
     def restore_or_initialize(self) -> str | None:
         """Restore the newest checkpoint and give its prefix, or call `init_fn` if there is none."""

@@ -18,9 +18,9 @@ from headrace._src.passes.surgery import dtypes_of, make_node
 from headrace._src.saved.objects.describing import Description, Written
 from headrace._src.saved.objects.functions import keywords_of, traced, traces_of
 from headrace._src.saved.objects.values import type_spec
+from headrace._src.saved.stored import INIT_SIGNATURE
 from headrace._src.structures.sparse import SparseTensor
 
-_INIT_SIGNATURE = "__saved_model_init_op"
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
@@ -46,7 +46,7 @@ class ServingGraph:
             if "_initialize" in self._description.graph.edges[number]:
                 self._initialisers.append(self._call(self._own(number, "_initialize"), []))
         start = self._name(self._add(raw.NoOp, [], "initialize", self._initialisers))
-        self._meta.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name = start
+        self._meta.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name = start
         self._meta.collection_def["saved_model_main_op"].node_list.value.append(start)
         self._saver()
 

@@ -8,6 +8,7 @@ from headrace._src.core.context import box
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.trackable import Trackable
 from headrace._src.formats import messages
+from headrace._src.graph.order import reachable
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -124,13 +125,8 @@ def leading_to_values(described: Any) -> set[int]:
     for number, node in enumerate(described.nodes):
         for child in node.children:
             parents.setdefault(child.node_id, []).append(number)
-    pending = [n for n, node in enumerate(described.nodes) if list(stored_attributes(node))]
-    found = set(pending)
-    while pending:
-        fresh = set(parents.get(pending.pop(), ())) - found
-        found |= fresh
-        pending += fresh
-    return found
+    holders = [n for n, node in enumerate(described.nodes) if list(stored_attributes(node))]
+    return reachable(holders, lambda number: parents.get(number, ()))
 
 
 def _escaped(name: str) -> str:

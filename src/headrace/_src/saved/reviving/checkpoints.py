@@ -7,9 +7,8 @@ from headrace._src.base.errors import data_loss, not_found
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
 from headrace._src.formats.checkpoint import open_checkpoint
+from headrace._src.saved.objects.walking import OBJECT_GRAPH_KEY
 from headrace._src.saved.stored import StoredModel
-
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class StoredValues:
@@ -20,7 +19,7 @@ class StoredValues:
                 "(variables.index)"
             )
         self._checkpoint = open_checkpoint(stored.checkpoint)
-        data = self._checkpoint.read(_OBJECT_GRAPH).item()
+        data = self._checkpoint.read(OBJECT_GRAPH_KEY).item()
         nodes = stored.parsed(messages.TrackableObjectGraph, data).nodes
         try:
             pairs = _paired(stored.meta.object_graph_def.nodes, nodes)

@@ -18,7 +18,7 @@ from headrace._src.graph.importer import PLACEHOLDERS, source_name, tensor_key
 from headrace._src.graph.ir import Function
 from headrace._src.opkit.tables import Table
 from headrace._src.passes.variables import variable_behind
-from headrace._src.saved.restoring import _variable_defs, restore
+from headrace._src.saved.restoring import restore
 from headrace._src.saved.reviving import revived
 from headrace._src.saved.reviving.functions import LoadedConcreteFunction, StoredTrace
 from headrace._src.saved.reviving.gradients import FaithfulRetracer, Overrides
@@ -189,9 +189,9 @@ def _restored_variables(owner: Owner, reads_checkpoint: bool) -> list[Any]:
     listed: Mapping[str, Any] = {
         source_name(each.variable_name): each
         for collection in ("variables", "local_variables")
-        for each in _variable_defs(stored, collection)
+        for each in stored.variable_defs(collection)
     }
-    trained = {source_name(x.variable_name) for x in _variable_defs(stored, "trainable_variables")}
+    trained = {source_name(x.variable_name) for x in stored.variable_defs("trainable_variables")}
     names = [name for name in {**listed, **nodes} if name in nodes and nodes[name].op in _VARIABLES]
     # A table that the model itself does not initialise is filled only if it is asked for.
     tables = [] if stored.init_op else [k for k, x in nodes.items() if x.op.startswith("HashTable")]
