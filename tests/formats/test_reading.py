@@ -89,7 +89,7 @@ MISTAKES = [
     (b"\n<!DOCTYPE html><html>", "HTML"),
     ("node {}".encode("utf-16"), "UTF-16"),
     (b'node { name: "x"\n  opp: "y" }', '2:3.*"opp"'),
-    (b'node { name: "\xff" }', "utf-8"),
+    (b'node { name: "\xff" }', "UTF-8"),
     (b"node { attr { value { " + b"func { attr { value { " * 2000, "deep"),
     (nested(50), "damaged"),
     (nested(1)[:-3], "cut short"),
