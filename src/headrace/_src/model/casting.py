@@ -73,6 +73,8 @@ def _from_objects(name: str, array: Array, dtype: DType) -> Array:
 
 
 def _as_strings(name: str, array: Array) -> Array:
+    if set(map(type, array.ravel().tolist())) == {bytes}:
+        return array
     result = np.empty(array.size, object)
     for index, each in enumerate(array.flat):
         if isinstance(each, str):
