@@ -112,4 +112,6 @@ counted_as_compiling = _timing(_adder(_compile_seconds))
 traces = Counter("/headrace/traces", "Traces of Python functions.").get_cell()
 cache_hits = _kernel_cache.get_cell("hit")
 cache_misses = _kernel_cache.get_cell("miss")
-uncompiled_ops = _OpCounter("/headrace/uncompiled_ops", "Ops of graphs that ran on NumPy kernels.")
+uncompiled_ops = _OpCounter(
+    "/headrace/uncompiled_ops", "Ops of graphs that ran outside native plans."
+)

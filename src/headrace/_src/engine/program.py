@@ -16,6 +16,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.signature import Body
 from headrace._src.core.variable import writes
+from headrace._src.engine.hastening import attempt_for
 from headrace._src.engine.recovering import recovering
 from headrace._src.engine.specialiser import Specialiser, interpreted, is_worthwhile
 from headrace._src.engine.updating import Updater
@@ -97,8 +98,9 @@ def _compiled(
         otherwise = functools.partial(_compiled, inner, resources, is_eager, False, guards[inner])
         return Specialiser(inner, guards[inner], is_eager, otherwise, bets)
 
+    attempts = functools.partial(attempt_for, is_eager)
     if has_dead_values(function):
-        return body_of(function, bind)
+        return body_of(function, bind, attempts)
     if is_hopeful:
         function = enclosed(function, support.may_compile)
     given = [function.parameters[position] for position in shapes]
@@ -128,4 +130,4 @@ def _compiled(
 
     native = set(filter(is_native, function.nodes))
     worthwhile = functools.partial(is_worthwhile, is_eager)
-    return body_of(partition(function, native, worthwhile, note_guards), bind)
+    return body_of(partition(function, native, worthwhile, note_guards), bind, attempts)

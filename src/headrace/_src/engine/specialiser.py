@@ -27,7 +27,7 @@ _MOST_ARENA_BYTES = 1 << 30
 _MOST_SHAPES_COUNTED = 1024
 _LONGEST_GUARD = 64  # Elements. A longer input is no shape, so plans do not depend on its values.
 # In `auto` mode, shapes that have been seen this often are compiled, and so is this much work.
-_CALLS_BEFORE_COMPILING = 2
+CALLS_BEFORE_COMPILING = 2
 _WORK_TO_COMPILE_AT_ONCE = 100_000_000
 _LOSS = 4  # Wins that a lost bet undoes.
 
@@ -37,7 +37,7 @@ class CompileWarning(RuntimeWarning):
 
 
 @functools.cache
-def _can_run_native_code() -> bool:
+def can_run_native_code() -> bool:
     try:
         from headrace._src.jit import threads
 
@@ -119,7 +119,7 @@ class Specialiser:
         self._plans: dict[Any, Body] = {}
         self._arena_bytes: dict[Any, int] = {}
         self._sightings: dict[Any, int] = {}
-        self._patience = _CALLS_BEFORE_COMPILING
+        self._patience = CALLS_BEFORE_COMPILING
 
     @functools.cached_property
     def _interpreter(self) -> Body:
@@ -144,7 +144,7 @@ class Specialiser:
             self._sightings.clear()
         seen = self._sightings[key] = self._sightings.get(key, 0) + 1
         is_due = self._is_eager or seen > self._patience
-        if not (is_due or (seen == 1 and self._is_heavy(specs))) or not _can_run_native_code():
+        if not (is_due or (seen == 1 and self._is_heavy(specs))) or not can_run_native_code():
             return self._interpreter
         try:
             plan, arena_bytes = self._compile(specs)

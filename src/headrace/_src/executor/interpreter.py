@@ -14,12 +14,13 @@ from headrace._src.core.context import Context
 from headrace._src.core.op import KERNEL_FAULTS, check_sizes
 from headrace._src.core.signature import Body
 from headrace._src.executor.recording import Recording
-from headrace._src.executor.unrolled import REMEMBERED_SHAPES, Step, explained, unrolled
+from headrace._src.executor.unrolled import REMEMBERED_SHAPES, Attempt, Step, explained, unrolled
 from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_dead_values
 from headrace._src.opkit.branching import chosen_branch
 
 # Gives the callable for one of a node's function attributes.
 Binder = Callable[[Node, Function], Body]
+Attempts = Callable[[Node], Attempt | None]
 
 CALLS_BEFORE_UNROLLING = 32  # That takes as long as it saves in about so many calls.
 _MOST_UNROLLED = 4000  # Steps.
@@ -57,7 +58,7 @@ def _checker(node: Node) -> Callable[[Sequence[Array]], None] | None:
     return check
 
 
-def body_of(function: Function, bind: Binder) -> Body:
+def body_of(function: Function, bind: Binder, attempts: Attempts | None = None) -> Body:
     """A callable for the function. One that only calls another adds no cost to the call."""
     match function.nodes:
         case [node] if node.op.name == "_Compiled":
@@ -67,13 +68,13 @@ def body_of(function: Function, bind: Binder) -> Body:
                 body = bind(node, node.attrs["f"])
                 used = _getter(list(map(function.parameters.index, node.inputs)))
                 return lambda context, arguments: body(context, used(arguments))
-    return Interpreter(function, bind)
+    return Interpreter(function, bind, attempts)
 
 
 class Interpreter:
     """A function as a `Body`."""
 
-    def __init__(self, function: Function, bind: Binder) -> None:
+    def __init__(self, function: Function, bind: Binder, attempts: Attempts | None = None) -> None:
         self._has_dead_values = has_dead_values(function)
         slots = {value: slot for slot, value in enumerate(function.parameters)}
         self._blank: list[Any] = []
@@ -97,6 +98,7 @@ class Interpreter:
                 (
                     node,
                     _getter([slots[value] for value in node.inputs]),
+                    attempts(node) if attempts else None,
                     _checker(node),
                     node.op.bind(node.map_functions(functools.partial(bind, node))),
                     node.op.takes_context,
@@ -125,7 +127,7 @@ class Interpreter:
         dead: set[Node] | None = set() if self._has_dead_values else None
         is_plain = dead is None and context.deadline is None
         try:
-            for node, gather, check, run, takes_context, outputs, finished in self._steps:
+            for node, gather, attempt, check, run, takes_context, outputs, finished in self._steps:
                 arrays = gather(values)
                 if not is_plain:
                     context.remaining()
@@ -133,18 +135,15 @@ class Interpreter:
                         values[outputs] = routed
                         continue
                     if type(context) is Recording:
-                        with context.recorder.running(node, arrays):
-                            if check:
-                                check(arrays)
-                            within = {"context": context.at(node.name)} if takes_context else {}
-                            values[outputs] = run(*arrays, **within)
+                        step = Step(node, attempt, check, run)
+                        values[outputs] = context.recorder.results(context, step, arrays)
                         continue
                 if check:
                     check(arrays)
                 if takes_context:
                     values[outputs] = run(*arrays, context=context.at(node.name))
                 else:
-                    values[outputs] = run(*arrays)
+                    values[outputs] = (attempt and attempt(*arrays)) or run(*arrays)
                 for slot in finished:
                     values[slot] = None
         except KERNEL_FAULTS as fault:
@@ -158,7 +157,9 @@ class Interpreter:
 
     def _unroll(self) -> None:
         if not self._has_dead_values and 0 < len(self._steps) <= _MOST_UNROLLED:
-            steps = [Step(node, check, run) for node, _, check, run, *_ in self._steps]
+            steps = [
+                Step(node, attempt, check, run) for node, _, attempt, check, run, *_ in self._steps
+            ]
             self._unrolled = unrolled(self._function, steps)
 
 

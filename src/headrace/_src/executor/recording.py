@@ -1,14 +1,14 @@
 """A call that notes when each of its steps runs."""
 
-import contextlib
 import math
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from headrace._src.base.dtypes import Array
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.spec import Spec
+from headrace._src.executor.unrolled import Step
 from headrace._src.graph.ir import Node
 
 
@@ -38,16 +38,22 @@ class Recorder:
         self.events.append(Event(step, (), start, seconds, seconds))
         self._inner_seconds += seconds
 
-    @contextlib.contextmanager
-    def running(self, node: Node, arrays: Sequence[Array]) -> Iterator[None]:
+    def results(self, context: Context, step: Step, arrays: Sequence[Array]) -> list[Array]:
         entered, outer, self._inner_seconds = time.perf_counter(), self._inner_seconds, 0.0
+        node, attempt, check, run = step
         inputs = [Spec(x.dtype, array.shape) for x, array in zip(node.inputs, arrays, strict=True)]
+        within = {"context": context.at(node.name)} if node.op.takes_context else {}
         start = time.perf_counter()
-        yield
+        if check:
+            check(arrays)
+        native = attempt and attempt(*arrays)
+        results = native or run(*arrays, **within)
         seconds = time.perf_counter() - start
-        self.events.append(Event(node, inputs, start, seconds, seconds - self._inner_seconds))
+        ran = NativeStep(node, node.name, node.op.name, 0) if native else node
+        self.events.append(Event(ran, inputs, start, seconds, seconds - self._inner_seconds))
         # The time that recording takes is not the enclosing node's own.
         self._inner_seconds = outer + time.perf_counter() - entered
+        return results
 
 
 class Recording(Context):

@@ -20,9 +20,13 @@ from headrace._src.opkit.slicing import Masks, numpy_index
 
 REMEMBERED_SHAPES = 256
 
+# Tries a quicker way to a node's results. It gives None where the NumPy kernel has to run.
+Attempt = Callable[..., list[Array] | None]
+
 
 class Step(NamedTuple):
     node: Node
+    attempt: Attempt | None
     check: Callable[[Sequence[Array]], None] | None
     run: Callable[..., list[Array]]
 
@@ -53,14 +57,17 @@ def unrolled(function: Function, steps: Sequence[Step]) -> Body:
         return explained(node, [known[names[value]] for value in node.inputs], fault)
 
     lines = []
-    for at, (node, check, run) in enumerate(steps):
+    for at, (node, attempt, check, run) in enumerate(steps):
         lines.append(f"at = {at}")
         if check:
             scope[f"passed{at}"], scope[f"check{at}"] = _remembering(check)
             lines.append(f"if (key := ({_key(node, names)})) not in passed{at}:")
             lines.append(f" check{at}(key, {listed(node.inputs)})")
         inputs = [names[value] for value in node.inputs]
-        if kernel := None if OWNER_ATTR in node.attrs else node.op.nested_kernel(node.attrs):
+        if attempt:
+            scope[f"attempt{at}"], scope[f"run{at}"], given = attempt, run, ", ".join(inputs)
+            lines.append(f"{listed(node.outputs)} = attempt{at}({given}) or run{at}({given})")
+        elif kernel := None if OWNER_ATTR in node.attrs else node.op.nested_kernel(node.attrs):
             nested = nest(node.op.signature.inputs, node.attrs, node.inputs)
             if shortcut := _shortcut(node):
                 kernel, nested = shortcut, nested[:1]

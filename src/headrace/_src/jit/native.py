@@ -60,12 +60,14 @@ def _engine() -> Any:
     return engine
 
 
-def object_code(text: str, target: Target) -> bytes:
-    # The generators write the code they mean, so LLVM's optimiser would only add compile time.
+def object_code(text: str, target: Target, optimises: bool = False) -> bytes:
     module = llvm.parse_assembly(text)
     module.triple = target.triple
     module.data_layout = str(_machine(target).target_data)
     module.verify()
+    if optimises:  # Not for kernels, whose generators write the code that they mean.
+        builder = llvm.create_pass_builder(_machine(target), llvm.PipelineTuningOptions(2))
+        builder.getModulePassManager().run(module, builder)
     return _machine(target).emit_object(module)
 
 
@@ -90,10 +92,11 @@ def _linked(key: str, make: Callable[[], bytes] | None = None) -> int | None:
         return _LOADED[key]
 
 
-def load(text: str, target: Target) -> int:
+def load(text: str, target: Target, optimises: bool = False) -> int:
     """The address of the entry point in `text`."""
     key = _key(text, target)
-    address = _linked(key, lambda: object_code(text.replace(ENTRY, f"headrace_{key}"), target))
+    named = text.replace(ENTRY, f"headrace_{key}")
+    address = _linked(key, lambda: object_code(named, target, optimises))
     assert address
     return address
 

@@ -10,7 +10,7 @@ from headrace._src.base.dtypes import Array
 from headrace._src.opkit.strings import lengths_of
 
 _MASK = (1 << 64) - 1
-_MULTIPLIER = 0xC6A4A7935BD1E995
+MULTIPLIER = 0xC6A4A7935BD1E995
 _MURMUR_SEED = 0xDECAFCAFFE
 _SIP_STATE = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").tolist()
 _FEW = 12  # For fewer strings, Python's integers beat NumPy's cost per call.
@@ -41,8 +41,8 @@ def keyed_hashes(texts: list[bytes], key: Sequence[int]) -> Array:
 
 def combined(first: Array, second: Array) -> Array:
     """One fingerprint from two, as feature crosses make it."""
-    mixed = (first ^ _MULTIPLIER ^ _mixed(second * _MULTIPLIER) * _MULTIPLIER) * _MULTIPLIER
-    return _mixed(_mixed(mixed) * _MULTIPLIER)
+    mixed = (first ^ MULTIPLIER ^ _mixed(second * MULTIPLIER) * MULTIPLIER) * MULTIPLIER
+    return _mixed(_mixed(mixed) * MULTIPLIER)
 
 
 def _by_words(function: Callable[[list[Any], Any], Any], texts: list[bytes]) -> Array:
@@ -71,12 +71,12 @@ def _mixed(value: Any) -> Any:
 
 
 def _murmur(words: list[Any], length: Any, seed: int = _MURMUR_SEED) -> Any:
-    state = (length * _MULTIPLIER & _MASK) ^ seed
+    state = (length * MULTIPLIER & _MASK) ^ seed
     for word in words[:-1]:
-        state = (state ^ _mixed(word * _MULTIPLIER & _MASK) * _MULTIPLIER) * _MULTIPLIER & _MASK
+        state = (state ^ _mixed(word * MULTIPLIER & _MASK) * MULTIPLIER) * MULTIPLIER & _MASK
     has_tail = ((length & 7) + 7) >> 3
-    state = (state ^ words[-1]) * (1 + has_tail * (_MULTIPLIER - 1)) & _MASK
-    return _mixed(_mixed(state) * _MULTIPLIER & _MASK)
+    state = (state ^ words[-1]) * (1 + has_tail * (MULTIPLIER - 1)) & _MASK
+    return _mixed(_mixed(state) * MULTIPLIER & _MASK)
 
 
 def _rotated(value: Any, bits: int) -> Any:

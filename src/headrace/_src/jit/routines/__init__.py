@@ -1,0 +1,1 @@
+"""Native code for ops on strings and sparse tensors, whose sizes depend on their data."""
