@@ -16,6 +16,8 @@ from tests.capi import building
 
 # GCC 12's search for leaks crashes on the thread-local data of libraries loaded late.
 OPTIONS = "detect_leaks=1:intercept_tls_get_addr=0"
+# `import jax` alone loses ten of Python's strings, and Ray's core frees nothing when it ends.
+OTHERS_LEAKS = {"experimental.cc": "leak:resize_compact\n", "remote.c": "leak:_raylet.so\n"}
 
 
 def is_flat(workshop, rounds):
@@ -25,10 +27,8 @@ def is_flat(workshop, rounds):
 
 
 def is_clean(workshop, source):
-    # It does not look into the frames of a Python thread that is waiting, where the deadline is.
-    # Importing jax loses a few of Python's strings, and Ray's core frees nothing when it ends.
-    known = "leak:PyFloat_FromDouble\nleak:resize_compact\nleak:_raylet.so\n"
-    allowed = workshop.once("allowed", lambda path: path.write_text(known))
+    known = OTHERS_LEAKS.get(source.name, "")
+    allowed = workshop.once(f"{source.stem}.allowed", lambda path: path.write_text(known))
     options = {
         "ASAN_OPTIONS": OPTIONS,
         "LSAN_OPTIONS": f"suppressions={allowed}:print_suppressions=0",

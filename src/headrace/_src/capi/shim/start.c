@@ -10,29 +10,35 @@ typedef struct { int kind; const char* function; const char* message; int exit_c
 // PyPreConfig, which has had this layout since Python 3.8, and room for any PyConfig.
 typedef struct { int before[7], utf8_mode, dev_mode, allocator, after[22]; } PyPreConfig;
 typedef struct { void* room[512]; } PyConfig;
+typedef struct {
+  void* context;
+  void* (*allocate)(void* context, size_t size);
+  void (*release)(void* context, void* memory, size_t size);
+} PyObjectArenaAllocator;
 enum { PY_FILE_INPUT = 257, PY_PLAIN_MALLOC = 3 };
 
-#define PYTHON_FUNCTIONS(X)                                  \
-  X(int, Py_IsInitialized, void)                             \
-  X(int, PyGILState_Ensure, void)                            \
-  X(void, PyGILState_Release, int)                           \
-  X(void*, Py_BuildValue, const char*, ...)                  \
-  X(void*, PyEval_GetBuiltins, void)                         \
-  X(void*, Py_CompileString, const char*, const char*, int)  \
-  X(void*, PyEval_EvalCode, void*, void*, void*)             \
-  X(void*, PyDict_GetItemString, void*, const char*)         \
-  X(void*, PyLong_AsVoidPtr, void*)                          \
-  X(const char*, PyBytes_AsString, void*)                    \
-  X(void, PyErr_Clear, void)                                 \
+#define PYTHON_FUNCTIONS(X)                                    \
+  X(int, Py_IsInitialized, void)                               \
+  X(int, PyGILState_Ensure, void)                              \
+  X(void, PyGILState_Release, int)                             \
+  X(void*, Py_BuildValue, const char*, ...)                    \
+  X(void*, PyEval_GetBuiltins, void)                           \
+  X(void*, Py_CompileString, const char*, const char*, int)    \
+  X(void*, PyEval_EvalCode, void*, void*, void*)               \
+  X(void*, PyDict_GetItemString, void*, const char*)           \
+  X(void*, PyLong_AsVoidPtr, void*)                            \
+  X(const char*, PyBytes_AsString, void*)                      \
+  X(void, PyErr_Clear, void)                                   \
   X(void, Py_DecRef, void*)
-#define STARTING_FUNCTIONS(X)                                \
-  X(void, PyPreConfig_InitIsolatedConfig, PyPreConfig*)      \
-  X(PyStatus, Py_PreInitialize, const PyPreConfig*)          \
-  X(wchar_t*, Py_DecodeLocale, const char*, size_t*)         \
-  X(void, Py_SetProgramName, const wchar_t*)                 \
-  X(void, PyConfig_InitIsolatedConfig, PyConfig*)            \
-  X(PyStatus, Py_InitializeFromConfig, const PyConfig*)      \
-  X(void*, PyImport_ImportModule, const char*)               \
+#define STARTING_FUNCTIONS(X)                                  \
+  X(void, PyPreConfig_InitIsolatedConfig, PyPreConfig*)        \
+  X(PyStatus, Py_PreInitialize, const PyPreConfig*)            \
+  X(void, PyObject_SetArenaAllocator, PyObjectArenaAllocator*) \
+  X(wchar_t*, Py_DecodeLocale, const char*, size_t*)           \
+  X(void, Py_SetProgramName, const wchar_t*)                   \
+  X(void, PyConfig_InitIsolatedConfig, PyConfig*)              \
+  X(PyStatus, Py_InitializeFromConfig, const PyConfig*)        \
+  X(void*, PyImport_ImportModule, const char*)                 \
   X(void*, PyEval_SaveThread, void)
 
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
@@ -53,6 +59,9 @@ static void give_up(const char* cause, const char* detail) {
     free(text);
 }
 
+static void* allocate_frames(void* context, size_t size) { return calloc(1, size); }
+static void release_frames(void* context, void* memory, size_t size) { free(memory); }
+
 // Isolated: the host's PYTHONHOME, locale, streams and signals are neither used nor changed.
 static void start_own_python(void* library) {
   STARTING_FUNCTIONS(FIND)
@@ -60,10 +69,14 @@ static void start_own_python(void* library) {
   PyConfig config;
   python.PyPreConfig_InitIsolatedConfig(&early);
   early.utf8_mode = 1;
-  // LeakSanitizer cannot see into Python's own pools, and would call all that they point to lost.
-  if (dlsym(RTLD_DEFAULT, "__lsan_do_leak_check")) early.allocator = PY_PLAIN_MALLOC;
+  // Python maps the memory for its small objects and its frames. LeakSanitizer does not search
+  // that, and would call all that they point to lost, such as the locals of a waiting thread.
+  bool seeks_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_leak_check");
+  if (seeks_leaks) early.allocator = PY_PLAIN_MALLOC;
   PyStatus status = python.Py_PreInitialize(&early);
   if (!status.kind) {
+    PyObjectArenaAllocator plain = {NULL, allocate_frames, release_frames};
+    if (seeks_leaks) python.PyObject_SetArenaAllocator(&plain);
     static wchar_t* volatile name;  // It must outlive Python.
     python.Py_SetProgramName(name = python.Py_DecodeLocale(PYTHON, NULL));
     python.PyConfig_InitIsolatedConfig(&config);
