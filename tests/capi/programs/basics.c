@@ -1,5 +1,9 @@
 // Behaviours C1 to C6: statuses, buffers, strings and tensors.
 #include "check.h"
+// Wrappers include the inline string functions by any of these paths.
+#include "tensorflow/core/platform/ctstring_internal.h"
+#include "tsl/platform/ctstring.h"
+#include "tsl/platform/ctstring_internal.h"
 
 static void add_payload(const char* key, const char* value, void* total) {
   *(int*)total += (int)(strlen(key) * 100 + strlen(value));
