@@ -18,6 +18,7 @@ from headrace._src.jit import (
     attention_steps,
     bands,
     grid_steps,
+    long_product_steps,
     narrow_steps,
     native,
     product_steps,
@@ -133,6 +134,7 @@ def every_path(least_saving=0):
         mock.patch.multiple(narrow_steps, LEAST_SAVING=least_saving),
         mock.patch.multiple(attention_steps, LEAST_SCORES=0, BLOCK_SCORES=100, _FEWEST_ROWS=3),
         mock.patch.multiple(reduction_steps, LEAST_SPLIT=0, _FEWEST_TAPS=2),
+        mock.patch.multiple(long_product_steps, SHORTEST_PART=2, LEAST_WORK=0, _PARTS_SHARE=0.2),
         mock.patch.multiple(grid_steps, LEAST_SPREAD=0),
     ):
         yield

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from headrace._src.core.weights import Weight
 from headrace._src.graph.ir import Node, Value, is_weight, weight_of
 from headrace._src.jit.grid_steps import add_window, dense_copy
+from headrace._src.jit.long_product_steps import add_any_product
 from headrace._src.jit.narrow_steps import add_narrow, best_neighbours
-from headrace._src.jit.product_steps import Product, Sizes, add_product
+from headrace._src.jit.product_steps import Product, Sizes
 from headrace._src.jit.reduction_steps import add_reduction
 from headrace._src.jit.steps import Fused, Steps
 from headrace._src.jit.support import CONVOLUTIONS, POOLS, PRODUCTS, WINDOWS, product_terms
@@ -90,7 +91,7 @@ def _convolution(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> Non
     left = source.with_axes([(groups, depth * channel_stride), *rows, *summed])
     fused.views = [by_group(view, row_order) for view in fused.views]
     sizes = Sizes(groups, math.prod(size for size, _ in rows), inner, columns)
-    add_product(steps, Product(sizes, left, right), fused)
+    add_any_product(steps, Product(sizes, left, right), fused)
 
 
 def _memory_order(axes: Axes) -> list[int]:
@@ -137,7 +138,7 @@ def _contraction(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> Non
         ]
     counts = (math.prod(map(size_of.__getitem__, part)) for part in (batches, rows, inner, columns))
     source = arranged(view_of(values[left]), terms[left], [*batches, *rows, *inner])
-    add_product(steps, Product(Sizes(*counts), source, weights), fused)
+    add_any_product(steps, Product(Sizes(*counts), source, weights), fused)
 
 
 def _window(steps: Steps, node: Node, fused: Fused, view_of: ViewOf) -> None:

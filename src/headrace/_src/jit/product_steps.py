@@ -16,7 +16,7 @@ from headrace._src.jit.kernels.product import MOST_PACKED_BYTES, MOST_STASHED_TI
 from headrace._src.jit.memory import aligned_zeros
 from headrace._src.jit.steps import Fused, Steps, as_output, describe_operand, operand_name
 from headrace._src.jit.target import Target
-from headrace._src.jit.views import Axes, View, merged, offsets
+from headrace._src.jit.views import Axes, View, grouped_axes, offsets
 
 _MOST_ROWS = 8  # Each row needs a general register for its address.
 _UNROLL = 4
@@ -46,24 +46,6 @@ class Product(NamedTuple):
     sizes: Sizes
     left: View
     right: View | Weight
-
-
-def _split(view: View, *sizes: int) -> list[Axes] | None:
-    """The view's axes in groups with these numbers of elements, if it has such groups."""
-    groups, axes = [], merged(view.axes)
-    for wanted in sizes:
-        group = []
-        while wanted > 1:
-            size, stride = axes.pop(0)
-            if size > wanted and size % wanted == 0:
-                axes.insert(0, (size // wanted, stride))
-                size, stride = wanted, stride * (size // wanted)
-            elif wanted % size:
-                return None
-            group.append((size, stride))
-            wanted //= size
-        groups.append(group or [(1, 0)])
-    return groups
 
 
 def _most_rows(target: Target, vectors: int) -> int:
@@ -132,10 +114,10 @@ def _right_arguments(steps: Steps, product: Product, width: int) -> tuple[dict[s
         found = {"right": view, "right stride": width, "panel stride": inner * width}
         return found, [(batches, batch_size)]
     view = product.right
-    groups = _split(view, batches, inner, columns)
+    groups = grouped_axes(view, batches, inner, columns)
     if not groups or len(groups[1]) > 1 or groups[2] not in ([(columns, 1)], [(1, 0)]):
         view = dense_copy(steps, view)
-        groups = _split(view, batches, inner, columns)
+        groups = grouped_axes(view, batches, inner, columns)
     assert groups
     return {"right": view, "right stride": groups[1][0][1], "panel stride": width}, groups[0]
 
@@ -163,15 +145,15 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
     arguments["right tiles"] = steps.table([*right_batches, (batch_tiles, 0)])
 
     left = product.left
-    groups = _split(left, batches, rows, inner)
+    groups = grouped_axes(left, batches, rows, inner)
     if not groups or (inner > 1 and groups[2][-1][1] <= 0):
         left = dense_copy(steps, left)
-        groups = _split(left, batches, rows, inner)
+        groups = grouped_axes(left, batches, rows, inner)
     assert groups
     arguments |= {"left": left, "left rows": row_table(*groups[:2]), "columns": columns}
     # Narrow tiles have too few multiplies to hide the loop's own instructions.
     run_length, stride = groups[2][-1]
-    may_unroll = vectors <= 2 < height and isinstance(product.right, Weight)
+    may_unroll = vectors <= 2 < height and arguments["right stride"] == width
     unroll = _UNROLL if may_unroll and stride == 1 and run_length % _UNROLL == 0 else 1
     _add_runs(
         steps,
@@ -182,13 +164,13 @@ def add_product(steps: Steps, product: Product, fused: Fused) -> None:
 
     operands, destination = [], fused.views[-1]
     for number, view in enumerate(fused.views):
-        groups = _split(view, batches, rows, columns)
+        groups = grouped_axes(view, batches, rows, columns)
         if not groups or len(groups[2]) > 1:
             is_result = number == len(fused.views) - 1
             view = (
                 View.fresh(view.buffer.dtype, view.shape) if is_result else dense_copy(steps, view)
             )
-            groups = _split(view, batches, rows, columns)
+            groups = grouped_axes(view, batches, rows, columns)
         assert groups
         name = operand_name(number)
         operands.append(

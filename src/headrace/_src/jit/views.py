@@ -124,6 +124,24 @@ def merged(axes: Axes) -> Axes:
     return merged_together(axes)[0]
 
 
+def grouped_axes(view: View, *sizes: int) -> list[Axes] | None:
+    """The view's axes in groups with these numbers of elements, if it has such groups."""
+    groups, axes = [], merged(view.axes)
+    for wanted in sizes:
+        group = []
+        while wanted > 1:
+            size, stride = axes.pop(0)
+            if size > wanted and size % wanted == 0:
+                axes.insert(0, (size // wanted, stride))
+                size, stride = wanted, stride * (size // wanted)
+            elif wanted % size:
+                return None
+            group.append((size, stride))
+            wanted //= size
+        groups.append(group or [(1, 0)])
+    return groups
+
+
 def offsets(axes: Axes) -> Array:
     """The offset of each element, in order."""
     table = np.zeros(1, np.int32)

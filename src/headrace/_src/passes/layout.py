@@ -15,10 +15,11 @@ from headrace._src.passes.rewriter import Rewriter, Rule, rule
 from headrace._src.passes.strides import ranges_of, sliced
 
 RULES: dict[str, list[Rule]] = {}
+JOINING: dict[str, list[Rule]] = {}  # These wait until it is known which values are shared.
 
 _PRODUCTS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BatchMatMulV2", "Einsum")
 _LARGEST_SPREAD = 1 << 14  # Elements that a weight may be broadcast to.
-_FURTHEST_PRODUCT = 24
+_FURTHEST_PRODUCT, _DEEPEST_LIFT = 24, 6
 
 
 def _order(value: Value) -> list[int] | None:
@@ -148,3 +149,39 @@ def sink_reshape(rewriter: Rewriter, node: Node) -> Any:
     if any(operand is None for operand in operands):
         return None
     return raw.Reshape(again(node, *operands), result.static)
+
+
+def _reshaped_within(rewriter: Rewriter, value: Value, shape: Sequence[int], depth: int) -> Value:
+    """The value in another shape, with the Reshape above any elementwise ops that make it."""
+    if value.size == 1:
+        return raw.Reshape(value, ())
+    is_own = value.op in ELEMENTWISE and depth > 0 and not rewriter.is_shared(value)
+    if not is_own or any(each.size not in (1, value.size) for each in value.inputs):
+        return raw.Reshape(value, shape)
+    operands = (_reshaped_within(rewriter, each, shape, depth - 1) for each in value.inputs)
+    return again(value.node, *operands)
+
+
+@rule(JOINING, *ELEMENTWISE)
+def join_spreading(rewriter: Rewriter, node: Node) -> Any:
+    """A pool's gradient spreads a small image over a large one, and what follows can do that."""
+    (result,) = node.outputs
+    if not result.size or any(value.size not in (1, result.size) for value in node.inputs):
+        return None
+    for value in node.inputs:
+        source = value.inputs[0] if value.op == "Reshape" and value.size == result.size else None
+        if (
+            source is None
+            or source.op not in ELEMENTWISE
+            or len(source.static) <= len(value.static)
+        ):
+            continue
+        is_spread = all((each.size or 0) < result.size for each in source.inputs[1:])
+        is_spread = is_spread and any(1 < (each.size or 0) < result.size for each in source.inputs)
+        if is_spread and not rewriter.is_shared(source) and not rewriter.is_shared(value):
+            operands = (
+                _reshaped_within(rewriter, each, source.static, _DEEPEST_LIFT)
+                for each in node.inputs
+            )
+            return raw.Reshape(again(node, *operands), result.static)
+    return None

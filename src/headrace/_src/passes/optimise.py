@@ -24,7 +24,7 @@ from headrace._src.passes.structure import structured
 _GENERAL = joined(inlining.RULES, algebra.ANY_SHAPE, dilation.RULES)
 # The rules for known shapes. The second stage learns from the first which values are shared.
 _FIRST = joined(layout.RULES, algebra.MERGING, strides.EXPOSING)
-_SECOND = joined(strides.RULES, algebra.MERGING, algebra.FOLDING)
+_SECOND = joined(strides.RULES, algebra.MERGING, algebra.FOLDING, layout.JOINING)
 
 
 def optimised(
