@@ -304,6 +304,89 @@ IN_CONTEXTS(e16_placement_policies) {
   }
 }
 
+// The shim only notes an op whose name its context has seen. So these repeat, to take both ways.
+IN_CONTEXTS(e4_e10_repeated_ops_with_other_attributes_and_dtypes) {
+  const int64_t dims[] = {1, 2, 1};
+  const int32_t values[] = {3, 4};
+  TFE_TensorHandle* thin = handle_of(tensor_of(TF_INT32, dims, 3, values));
+  static char long_text[600];
+  memset(long_text, 'x', sizeof long_text - 1);
+  for (int round = 0; round < 4; round++) {
+    const int64_t axis = round % 2 * 2;
+    TFE_Op* op = op_on(context, "MatMul", m, m);
+    TFE_OpSetAttrBool(op, "transpose_a", round % 2), TFE_OpSetAttrBool(op, "transpose_a", 1);
+    SHOW_TENSOR(value_of(execute(op)));
+    TFE_TensorHandle* negated = execute(op_on(context, "Neg", m, NULL));
+    TFE_OpSetAttrFloat(op = op_on(context, "LeakyRelu", negated, NULL), "alpha", 0.25f * (round + 1));
+    TFE_DeleteTensorHandle(negated);
+    TFE_OpSetAttrString(op, "_long", long_text, 125 * round);
+    TFE_OpSetAttrString(op, "_longer", long_text, 200 * round);
+    SHOW_TENSOR(value_of(execute(op)));
+    TFE_OpSetAttrIntList(op = op_on(context, "Squeeze", thin, NULL), "squeeze_dims", &axis, round < 3);
+    SHOW_TENSOR(value_of(execute(op)));
+    TFE_OpSetAttrType(op = op_on(context, "Cast", round % 2 ? m : thin, NULL), "DstT", round < 2 ? TF_DOUBLE : TF_INT64);
+    SHOW_TENSOR(value_of(execute(op)));
+    TFE_OpSetAttrString(op = op_on(context, "AsString", thin, NULL), "fill", "0", round % 2);
+    TFE_OpSetAttrInt(op, "width", round);
+    SHOW_TENSOR(value_of(execute(op)));
+    TFE_OpSetAttrType(op = op_on(context, "Neg", NULL, NULL), "T", round % 2 ? TF_FLOAT : TF_INT32);
+    TFE_OpAddInput(op, m, s);
+    SHOW_TENSOR(value_of(execute(op)));
+    SHOW_CODE();
+  }
+  TFE_DeleteTensorHandle(thin);
+}
+
+IN_CONTEXTS(e4_e11_many_ops_inputs_and_outputs) {
+  TFE_Op* ops[70];
+  TFE_TensorHandle* results[12];
+  for (int index = 0; index < COUNT(ops); index++) {
+    TFE_TensorHandle* x = handle_of(float_scalar(index));
+    ops[index] = op_on(context, "AddV2", x, x);
+    TFE_DeleteTensorHandle(x);
+  }
+  for (int index = COUNT(ops) - 1; index >= 0; index--) {
+    if (index % 3 == 0) CHECK(TFE_TensorHandleNumDims(TFE_OpGetFlatInput(ops[index], 1, s), s) == 0);
+    SHOW_TENSOR(value_of(execute(ops[index])));
+  }
+  for (int wanted = 6; wanted <= COUNT(results); wanted++) {
+    TFE_Op* op = op_on(context, "Pack", NULL, NULL);
+    TFE_OpSetAttrInt(op, "N", wanted), TFE_OpSetAttrType(op, "T", TF_FLOAT);
+    for (int index = 0; index < wanted; index++) TFE_OpAddInput(op, m, s);
+    TFE_TensorHandle* packed = execute(op);
+    TFE_OpSetAttrInt(op = op_on(context, "Unpack", packed, NULL), "num", wanted);
+    int count = COUNT(results);
+    TFE_Execute(op, results, &count, s);
+    CHECK(count == wanted && TFE_OpGetOutputLength(op, "output", s) == wanted && !TFE_OpGetFlatInputCount(op, s));
+    while (count) CHECK_TENSOR(value_of(results[--count]), "float[2,2] 1 2 3 4");
+    TFE_DeleteOp(op), TFE_DeleteTensorHandle(packed);
+  }
+}
+
+static void e3_e6_an_op_keeps_its_inputs_until_it_ends(void) {
+  static float memory[4] __attribute__((aligned(64))) = {1, 2, 3, 4};
+  const int64_t dims[] = {2, 2};
+  context = new_context(0);
+  for (int round = 0; round < 2; round++) {
+    releases = 0;
+    TFE_TensorHandle* given = handle_of(TF_NewTensor(TF_FLOAT, dims, 2, memory, 16, release, NULL));
+    TFE_Op *unused = op_on(context, "MatMul", given, given), *op = op_on(context, "MatMul", given, given);
+    TFE_DeleteTensorHandle(given);
+    TFE_DeleteOp(unused);
+    CHECK(!releases);
+    CHECK_TENSOR(value_of(execute(op)), SQUARED);
+    CHECK(releases == 1);
+    if (!on_headrace()) continue;
+    CHECK(!TFE_OpGetName(op, s) && !execute(op));
+    EXPECT(TF_INVALID_ARGUMENT);
+    TFE_OpAddInput(op = TFE_NewOp(context, "Neg", s), given, s);
+    CHECK(!execute(op));
+    EXPECT(TF_INVALID_ARGUMENT);
+  }
+  TFE_DeleteContext(context);
+  if (on_headrace()) CHECK(!TFE_NewOp(context, "MatMul", s)), EXPECT(TF_INVALID_ARGUMENT);
+}
+
 int main(int count, char** arguments) {
   begin(count, arguments);
   RUN(e1_e2_e17_handles);
@@ -316,5 +399,8 @@ int main(int count, char** arguments) {
   RUN(e13_e14_e18_functions);
   RUN(a7_f17_attributes_that_are_functions);
   RUN(e16_placement_policies);
+  RUN(e4_e10_repeated_ops_with_other_attributes_and_dtypes);
+  RUN(e4_e11_many_ops_inputs_and_outputs);
+  RUN(e3_e6_an_op_keeps_its_inputs_until_it_ends);
   return end();
 }

@@ -104,7 +104,10 @@ static void one_round(int round) {
   CHECK_TENSOR(value_of(execute(op_on(context, "StringLength", handle, NULL))), "int[1] 42");
   TF_DeleteTensor(value_of(execute(op_on(context, name, handle, NULL))));
   TF_DeleteTensor(fetch_in(shared_session, shared_square, shared_feed, matrix(1, 2, 3, 4), NONE, NULL));
-  TFE_DeleteTensorHandle(handle), TF_DeleteFunction(function), TFE_DeleteContext(context);
+  TFE_Op* ops[] = {op_on(shared_context, "StringLength", handle, NULL), op_on(shared_context, "StringLength", handle, NULL)};
+  TFE_DeleteTensorHandle(handle);
+  CHECK_TENSOR(value_of(execute(ops[1])), "int[1] 42");
+  TFE_DeleteOp(ops[0]), TF_DeleteFunction(function), TFE_DeleteContext(context);
 }
 
 // The least that is in use over some rounds, which leaves out garbage that is not yet collected.
@@ -134,6 +137,7 @@ static void memory_stays_flat(void) {
   least_bytes(0, part);
   double allocated = least_bytes(part, 2 * part), resident = resident_bytes();
   least_bytes(2 * part, rounds - part);
+  if (getenv("ROUNDS")) printf("from %.0f bytes allocated, %.0f resident; ", allocated, resident);
   allocated = least_bytes(rounds - part, rounds) - allocated;
   resident = resident_bytes() - resident;
   if (getenv("ROUNDS")) printf("growth: %.0f bytes allocated, %.0f resident\n", allocated, resident);

@@ -50,19 +50,23 @@ def c_string(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
-def _trampoline(function: Prototype, module: str) -> str:
+def _trampoline(function: Prototype, module: str, has_shortcut: bool) -> str:
     status = next((each.name for each in function.parameters if each.is_status), "NULL")
     arguments = ", ".join(each.name for each in function.parameters)
     call = f"(({function.pointer_type})binding_)({arguments})"
-    lines = ["static void* slot_;"]
+    lines, tried = ["static void* slot_;"], f"shortcut_{function.name}({arguments})"
     if function.result == "void":
         is_forgiving = "Delete" in function.name or status == "NULL"
         ended = (each.name for each in function.parameters if each.mark == "!" and is_forgiving)
         lines += [f"if (!{name}) {{ TF_SetStatus({status}, TF_OK, 0); return; }}" for name in ended]
+        shortcut = f"if ({tried}) return;"
         last = f"if (binding_) {call};"
     else:
+        shortcut = f"{function.result} result_ = {tried}; if (result_) return result_;"
         last = f"return binding_ ? {call} : ({function.result}){{{function.failure or 0}}};"
     found = f"find_binding(&slot_, {c_string(module)}, {c_string(function.text)}, {status})"
+    if has_shortcut:
+        lines.append(shortcut)
     lines += [f"void* binding_ = {found};", last]
     return "\n  ".join([f"{function.declaration} {{", *lines]) + "\n}"
 
@@ -92,10 +96,11 @@ def shim_source(python: str, libpython: str, facts: Mapping[str, object]) -> str
     # Each function is defined under a private name, so that both versions can be its aliases.
     lines += [f'TF_CAPI_EXPORT {x.declaration} __asm__("own_{x.name}");' for x in functions]
     lines += [f"#include {c_string(path.name)}" for path in sorted(SHIM.glob("*.c"))]
+    shortcuts = {name for header in table.headers() for name in header.shortcuts}
     for function, module in functions.items():
         name, symbol = function.name, function.mangled or function.name
         if module != table.IN_C:
-            lines.append(_trampoline(function, module))
+            lines.append(_trampoline(function, module, name in shortcuts))
         lines += [
             f'TF_CAPI_EXPORT __typeof__({name}) other_{name} __attribute__((alias("own_{name}")));',
             f'__asm__(".symver own_{name}, {symbol}@@{_VERSION}");',

@@ -4,6 +4,7 @@ A handle is a number that is never used twice, so a stale or wrong pointer is an
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.base.errors import invalid
@@ -18,8 +19,11 @@ class Handles(dict[int, Any]):
 
     def __init__(self, type_name: str) -> None:
         self._type_name = type_name
+        self.find_elsewhere: Callable[[int], Any] = lambda handle: None
 
     def __missing__(self, handle: int) -> Any:
+        if (found := self.find_elsewhere(handle)) is not None:
+            return found
         cause = "has been deleted, or is none" if handle else "is null"
         raise invalid(f"the {self._type_name} {cause}")
 

@@ -16,3 +16,7 @@ else:  # No shim is loaded: a tool or a test imports the bindings.
 
     ffi, lib, HANDLE_TYPES = FFI(), None, table.handle_types()
     ffi.cdef(table.declarations())
+
+
+def address_of(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))

@@ -7,6 +7,7 @@ An entry begins at the left margin, and its further lines are indented or begin 
     @handles TYPE ...     opaque types whose pointers stand for Python objects
     @in MODULE            where the next functions are: in `bindings/`, or `c` for `shim/*.c`
     @lacks NAME ...       functions of TensorFlow's header that the library does not have
+    @shortcuts NAME ...   functions that try `shortcut_NAME`, in `shim/*.c`, before their binding
     typedef ...;          a type, for the header and for cffi; so are `struct` and `enum`
     #..., //..., static   for the header alone
     anything else         a function: see `prototypes.py`
@@ -33,6 +34,7 @@ class Header:
     entries: list[str | Prototype] = dataclasses.field(default_factory=list)
     modules: dict[Prototype, str] = dataclasses.field(default_factory=dict)
     lacking: list[str] = dataclasses.field(default_factory=list)
+    shortcuts: list[str] = dataclasses.field(default_factory=list)
 
 
 @functools.cache
@@ -59,6 +61,8 @@ def _read(text: str, found: dict[str, Header]) -> None:
                 module = name
             case ["@lacks", *names]:
                 header.lacking += names
+            case ["@shortcuts", *names]:
+                header.shortcuts += names
             case _ if entry.startswith(("typedef ", "struct ", "enum ", "static ", "#", "//")):
                 header.entries.append(entry)
             case words:

@@ -7,7 +7,7 @@ from typing import Any
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import UnimplementedError, already_exists, internal, invalid
 from headrace._src.capi.bindings.eager_contexts import Context
-from headrace._src.capi.bindings.eager_handles import new_handle
+from headrace._src.capi.bindings.eager_handles import end_handle, new_handle
 from headrace._src.capi.callbacks import c_text, checked, lent
 from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.native import ffi, lib
@@ -38,7 +38,7 @@ def _handles_for(tensors: Sequence[Tensor]) -> Iterator[list[int]]:
         yield numbers
     finally:
         for number in numbers:
-            _HANDLES.pop(number, None)
+            end_handle(number)
 
 
 class _Data:
@@ -75,7 +75,9 @@ class CustomDevice(Device):
     def _taken(self, number: int, callback: str) -> Tensor:
         if number not in _HANDLES:
             raise internal(f"{callback} of {self.name} gave neither a handle nor an error")
-        return _HANDLES.take(number).tensor
+        tensor = _HANDLES[number].tensor
+        end_handle(number)
+        return tensor
 
     def copy_in(self, tensor: Tensor) -> Tensor:
         name = "copy_tensor_to_device"

@@ -9,9 +9,11 @@ from typing import Any
 from headrace._src.base.errors import invalid
 from headrace._src.capi.bindings.device_lists import DeviceList
 from headrace._src.capi.handles import HANDLES
+from headrace._src.capi.native import lib
 from headrace._src.capi.values import fill_buffer, parse
 from headrace._src.core.cpus import home_of
 from headrace._src.core.devices import Device
+from headrace._src.core.eager import MOST_REMEMBERED
 from headrace._src.session.eager_context import EagerContext
 
 _POLICIES = ("explicit", "warn", "silent", "silent_for_int32")
@@ -44,7 +46,14 @@ class Context(EagerContext):
             return op.device
         return homes.pop().destination(op)  # type: ignore[attr-defined]
 
+    def remember(self, key: Any, prepared: Any) -> Any:
+        if len(self.cache) >= MOST_REMEMBERED:
+            self.cache.clear()
+        self.cache[key] = prepared
+        return prepared
+
     def close(self) -> None:
+        lib.headrace_clear_allowances()
         super().close()
         while self.endings:
             self.endings.pop()()

@@ -6,6 +6,7 @@ from typing import Any
 from headrace._src.base.errors import invalid
 from headrace._src.capi import tensors
 from headrace._src.capi.handles import HANDLES
+from headrace._src.capi.native import lib
 from headrace._src.core.tensor import Tensor
 
 _HANDLES = HANDLES["TFE_TensorHandle"]
@@ -42,6 +43,12 @@ def new_handle(tensor: Tensor, memory: Any = None) -> int:
     handle = Handle(tensor, memory)
     handle.number = number = _HANDLES.add(handle)
     return number
+
+
+def end_handle(number: int) -> None:
+    """By way of the shim, which knows whether the draft of an op still needs it."""
+    if number in _HANDLES:
+        lib.TFE_DeleteTensorHandle(number)
 
 
 def TFE_NewTensorHandle(tensor: Any) -> int:

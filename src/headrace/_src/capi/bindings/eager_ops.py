@@ -6,11 +6,10 @@ from typing import Any
 from headrace._src.base.errors import invalid, not_found
 from headrace._src.capi.attribute_values import encoded, kind_of, shape_of, shapes_of, tensor_proto
 from headrace._src.capi.bindings.eager_contexts import Context
-from headrace._src.capi.bindings.eager_handles import Handle, new_handle
+from headrace._src.capi.bindings.eager_handles import Handle, end_handle, new_handle
 from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.values import Texts, byte_strings
 from headrace._src.core import device_names
-from headrace._src.core.eager import MOST_REMEMBERED
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
 from headrace._src.graph.importer import find_op
@@ -55,12 +54,16 @@ class EagerOp:
 
     def add_input(self, handle: Handle) -> None:
         self.inputs.append(handle)
+        self.infer_from(handle.tensor._dtype._number)
+
+    def infer_from(self, dtype: int) -> None:
+        """Take what the dtype of the next input says about the attributes."""
         if self._coming:
             argument = self._coming.pop()
             if argument.is_list:  # Its members come one by one, so its end is not known.
                 self._coming = []
             elif type(argument.type) is str and argument.type not in self.attrs:
-                self.attrs[argument.type] = "type", handle.tensor._dtype._number
+                self.attrs[argument.type] = "type", dtype
 
     def add_inputs(self, handles: Sequence[Handle]) -> None:
         self.inputs += handles
@@ -99,9 +102,9 @@ class EagerOp:
 
     def __del__(self) -> None:
         for number in self._lent:
-            _HANDLES.pop(number, None)
+            end_handle(number)
 
-    def _prepared(self, inputs: Sequence[Tensor]) -> Any:
+    def prepared(self, inputs: Sequence[Tensor]) -> Any:
         op, attrs = self.context.prepared(self.name, self.messages(), self.device)
         wanted, found = op.input_dtypes(attrs), [each._dtype for each in inputs]
         if len(wanted) != len(found):
@@ -121,11 +124,9 @@ class EagerOp:
         key = self.name, self.device, *self.attrs.items(), *[x._dtype._number for x in inputs]
         # An op that was registered again under the same name is another one.
         if (known := context.cache.get(key)) is None or known[0] is not find_op(self.name):
-            known = find_op(self.name), *self._prepared(inputs)
-            if len(context.cache) >= MOST_REMEMBERED:
-                context.cache.clear()
+            known = find_op(self.name), *self.prepared(inputs)
             if self.is_remembered:
-                context.cache[key] = known
+                context.remember(key, known)
         _, op, attrs = known
         if room is not None and room < len(attrs.dtypes):
             raise invalid(f"{self.name} has {len(attrs.dtypes)} outputs, and room for {room}")
@@ -135,11 +136,13 @@ class EagerOp:
         else:
             with self.cancellation:
                 outputs = context.execute(op, inputs, attrs, device)
-        self.inputs, self._coming = [], []
+        self.drop_inputs()
         return outputs
 
+    def drop_inputs(self) -> None:
+        self.inputs, self._coming = [], []
 
-TFE_NewOp = EagerOp
+
 TFE_OpAddInput = EagerOp.add_input
 TFE_OpAddInputList = EagerOp.add_inputs
 
