@@ -49,6 +49,25 @@ def test_regex_replacement(pattern, rewrite, texts, everywhere):
 
 
 @generated
+@given(
+    st.sampled_from(
+        [
+            *[r"[a-]", r"[^a]", r"[^\w\s]", r"[é1]", r"[[:alpha:]]"],
+            *[r"[+-[:b:]]", r"[\]\\]", r"[^\x00-\x7f]"],
+            *[r"\s", r"\S", r"\d", r"\w", r"\W", r"\p{L}", r"\P{L}", r"a", r"aa", r"a-", r"-"],
+            " ",
+        ]
+    ),
+    st.sampled_from(["%s", "%s+", "(%s)", "(%s+)", "(%s)+"]),
+    spelled("x", "é", r"\0", r"\1", "\\", r"\\", most=3),
+    st.lists(spelled(*"aab1é ]-\n\v\\\0", b"\xff", most=6), min_size=6, max_size=6),
+    st.sampled_from([True, True, False]),
+)
+def test_replacing_classes_and_plain_text(atom, form, rewrite, texts, everywhere):
+    assert_agrees("RegexReplace", texts, (form % atom).encode(), rewrite, replace_global=everywhere)
+
+
+@generated
 @given(spelled("a", ",", ",", '"', '""', '"a"', "\n", most=6), st.booleans(), st.booleans())
 def test_csv_fields(record, has_quotes, selects):
     defaults = [np.array([b"?"], object)] * 2

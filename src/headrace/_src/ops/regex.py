@@ -11,10 +11,14 @@ from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import same_as_first
 from headrace._src.opkit.strings import mapped, shown
 
-# One class in brackets that can match only ASCII, such as Keras's list of punctuation.
-_ASCII_CLASS = re.compile(
-    rb"\[(?!\^)(?:\\[^0-9A-Za-z\x80-\xff]|\[:[a-z]+:\]|\[(?!:)|[^][\\\x80-\xff])+\]"
-)
+# Members of a class in brackets. After a hyphen, "[:" may be the end of a range.
+_NAMED = rb"(?<!-)\[:[a-z]+:\]|\[(?!:)"
+# A class that can match only ASCII, such as Keras's list of punctuation; and any class.
+_ASCII_CLASS = rb"\[(?!\^)(?:%s|\\[^0-9A-Za-z\x80-\xff]|[^][\\\x80-\xff])+\]|\\[dsw]| " % _NAMED
+_ANY_CLASS = rb"\[\^?+(?:%s|\\.|[^][\\])+\]|\\[DSW]|\\[pP]\{\w+\}" % _NAMED
+# One character of a class, or a run of them, which may be a group.
+_ONE_CLASS = re.compile(rb"(\()?(?:(%s)|%s)(\+)?(?(1)\))" % (_ASCII_CLASS, _ANY_CLASS))
+_PLAIN_TEXT = re.compile(rb"[^][\\.^$*+?(){}|\x80-\xff]+")
 # What RE2 steps over after an empty match: a whole character, or else one byte.
 _CHARACTER = re.compile(
     rb"(?s)[\xc2-\xdf][\x80-\xbf]|(?:\xe0[\xa0-\xbf]|[\xe1-\xef][\x80-\xbf])[\x80-\xbf]"
@@ -45,6 +49,22 @@ def _template(rewrite: bytes) -> tuple[list[bytes | int], bool]:
     return parts, True
 
 
+def _class_replacer(
+    members: bytes, takes_runs: bool, parts: list[bytes | int]
+) -> Callable[[bytes], bytes]:
+    """Replaces these bytes, or runs of them, with no call into Python for each match."""
+    match parts:
+        case _ if not members:
+            return bytes
+        case [b""]:
+            return methodcaller("translate", None, members)
+        case [bytes() as one] if len(one) == 1 and not takes_runs:
+            return methodcaller("translate", bytes.maketrans(members, one * len(members)))
+    pieces = [rb"\g<0>" if isinstance(x, int) else x.replace(b"\\", rb"\\") for x in parts]
+    pattern = b"[%s]%s" % (re.escape(members), b"+" * takes_runs)
+    return functools.partial(re.compile(pattern).sub, b"".join(pieces))
+
+
 @functools.lru_cache(maxsize=256)
 def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[bytes], bytes]:
     compiled = _compiled(pattern)
@@ -52,11 +72,9 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
     named = [int(digit) for digit in re.findall(rb"(?s)\\(.)", rewrite) if digit.isdigit()]
     if max(named, default=0) > compiled.groups or not (is_valid or everywhere):
         return bytes  # RE2 reports a failure, and TensorFlow keeps the text as it is.
-    if everywhere and len(rewrite) <= 1 and is_valid and _ASCII_CLASS.fullmatch(pattern):
-        members = bytes(byte for byte in range(128) if compiled.fullmatch(bytes([byte])))
-        if rewrite:
-            return methodcaller("translate", bytes.maketrans(members, rewrite * len(members)))
-        return methodcaller("translate", None, members)
+    if is_valid and _PLAIN_TEXT.fullmatch(pattern):
+        whole = b"".join(pattern if isinstance(part, int) else part for part in parts)
+        return methodcaller("replace", pattern, whole, -1 if everywhere else 1)
     search = compiled.search
 
     # The binding's own `sub` follows Python on escapes and on empty matches.
@@ -76,7 +94,11 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
                 break
         return b"".join(pieces) + text[position:]
 
-    return replace
+    if not (everywhere and is_valid and (found := _ONE_CLASS.fullmatch(pattern))):
+        return replace
+    members = bytes(byte for byte in range(128) if compiled.fullmatch(bytes([byte])))
+    quick = _class_replacer(members, bool(found[3]), parts)
+    return quick if found[2] else lambda text: quick(text) if text.isascii() else replace(text)
 
 
 @op("input: string, pattern: string, rewrite: string -> output: string")
