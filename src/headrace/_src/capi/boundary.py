@@ -10,7 +10,7 @@ from typing import Any
 from headrace._src.base import errors, progress
 from headrace._src.base.errors import OpError
 from headrace._src.capi.handles import HANDLES
-from headrace._src.capi.native import HANDLE_TYPES, ffi, lib
+from headrace._src.capi.native import HANDLE_TYPES, address_of, ffi, lib
 from headrace._src.capi.prototypes import (
     Parameter,
     Prototype,
@@ -171,4 +171,4 @@ def connect(is_own_python: bool) -> int:
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         gc.enable()
-    return int(ffi.cast("uintptr_t", _find))
+    return address_of(_find)

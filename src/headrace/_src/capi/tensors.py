@@ -8,7 +8,7 @@ import numpy as np
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array, DType
 from headrace._src.base.errors import exhausted, invalid
-from headrace._src.capi.native import ffi, lib
+from headrace._src.capi.native import address_of, ffi, lib
 from headrace._src.capi.values import items_at
 
 _STRING_BYTES = ffi.sizeof("TF_TString")
@@ -66,12 +66,8 @@ def _strings(tensor: Any, shape: list[int]) -> Array:
     return np.fromiter(found, object, count).reshape(shape)
 
 
-def _address(pointer: Any) -> int:
-    return int(ffi.cast("uintptr_t", pointer))
-
-
 def _opaque_array(tensor: Any, shape: list[int]) -> Array:
-    if (known := _opaque.get(_address(tensor.data))) is None:
+    if (known := _opaque.get(address_of(tensor.data))) is None:
         raise invalid("a resource or variant tensor must be one that the library has returned")
     return known[0].reshape(shape)
 
@@ -89,7 +85,7 @@ def new_tensor(array: Array, dtype: DType) -> Any:
         made = lib.headrace_pack_strings(array.shape, array.ndim, b"".join(items), sizes)
     else:
         token = ffi.new("char[]", 8)
-        _opaque[_address(token)] = array, token
+        _opaque[address_of(token)] = array, token
         forget = lib.headrace_forget_tensor
         made = lib.TF_NewTensor(dtype._number, array.shape, array.ndim, token, 8, forget, ffi.NULL)
     if not made:
@@ -99,4 +95,4 @@ def new_tensor(array: Array, dtype: DType) -> Any:
 
 def forget(data: Any) -> None:
     """The last TF_Tensor that stood for a resource or a variant has gone."""
-    del _opaque[_address(data)]
+    del _opaque[address_of(data)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from headrace._src.base.errors import failed_precondition
 from headrace._src.capi.installing import LIBRARY, install
+from headrace._src.cli import terminal
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -15,5 +16,5 @@ def execute(options: argparse.Namespace) -> None:
         install(prefix)
     except OSError as error:
         raise failed_precondition(f"cannot install into {prefix}: {error}") from None
-    print(f"Installed {prefix / 'lib' / LIBRARY}, its headers and tensorflow.pc.")
-    print(f"Run a program on it with LD_LIBRARY_PATH={shlex.quote(str(prefix / 'lib'))}")
+    terminal.say(f"Installed {prefix / 'lib' / LIBRARY}, its headers and tensorflow.pc.")
+    terminal.say(f"Run a program on it with LD_LIBRARY_PATH={shlex.quote(str(prefix / 'lib'))}")

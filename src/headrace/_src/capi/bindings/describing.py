@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.base.errors import OutOfRangeError, invalid
+from headrace._src.base.errors import invalid
 from headrace._src.capi.attribute_values import encoded, shape_of, shapes_of, tensor_proto
-from headrace._src.capi.bindings.graphs import GraphHandle, Node, Port, tensor_at
+from headrace._src.capi.bindings.graphs import GraphHandle, Node, Port, Unchecked, tensor_at
 from headrace._src.capi.values import byte_strings, parse
 from headrace._src.formats import messages
 from headrace._src.session.editing import add_node
@@ -14,18 +14,13 @@ from headrace._src.session.operation import Operation
 _COLOCATION = "_class"
 
 
-class Description:
+class Description(Unchecked):
     def __init__(self, graph: GraphHandle, op_type: str, name: str) -> None:
         self.graph, self.op_type, self.name, self.device = graph, op_type, name, ""
         self.inputs: list[Any] = []
         self.controls: list[Operation] = []
         self.attrs: dict[str, Any] = {}
         self.colocated: set[bytes] = set()
-        self.error: BaseException | None = None
-
-    def defer(self, error: BaseException) -> None:
-        is_bad_input = isinstance(error, OutOfRangeError)
-        self.error = self.error or (invalid(str(error)) if is_bad_input else error)
 
     def set(self, name: str, value: Any) -> None:
         if name == _COLOCATION:

@@ -9,7 +9,7 @@ from headrace._src.base import errors
 from headrace._src.base.errors import OpError, failed_precondition, internal, not_found
 from headrace._src.capi.bindings.registries import opened_library
 from headrace._src.capi.callbacks import c_text, checked, new_status
-from headrace._src.capi.native import ffi, lib
+from headrace._src.capi.native import address_of, ffi, lib
 from headrace._src.capi.values import error_of, items_at, text_at
 from headrace._src.fs.plugins import Plugin, Status, Table
 from headrace._src.fs.registry import register_plugins
@@ -189,7 +189,7 @@ def register_library(library: ctypes.CDLL, path: str) -> tuple[list[Any], OpErro
     if not hasattr(library, "TF_InitPlugin"):
         raise not_found(f"{path} has no function TF_InitPlugin, so it is no filesystem plugin")
     info = ffi.new("TF_FilesystemPluginInfo*")
-    library.TF_InitPlugin(ctypes.c_void_p(int(ffi.cast("uintptr_t", info))))
+    library.TF_InitPlugin(ctypes.c_void_p(address_of(info)))
     if not (info.plugin_memory_allocate and (free := info.plugin_memory_free)):
         raise failed_precondition(f"{path} must give plugin_memory_allocate and plugin_memory_free")
     plugins = [_plugin(info.ops[index], free) for index in range(info.num_schemes)]

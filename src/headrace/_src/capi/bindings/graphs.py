@@ -4,7 +4,7 @@ import gc
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from headrace._src.base.errors import invalid, out_of_range
+from headrace._src.base.errors import OutOfRangeError, invalid, out_of_range
 from headrace._src.capi.attribute_values import shape_of
 from headrace._src.capi.handles import HANDLES
 from headrace._src.capi.native import ffi
@@ -72,6 +72,16 @@ class GraphHandle:
     def operation(self, node: Node) -> Operation:
         editing.check_member(self.graph, node.operation)
         return node.operation
+
+
+class Unchecked:
+    """What calls with no status describe. The call that then uses it reports their first error."""
+
+    error: BaseException | None = None
+
+    def defer(self, error: BaseException) -> None:
+        is_bad_input = isinstance(error, OutOfRangeError)
+        self.error = self.error or (invalid(str(error)) if is_bad_input else error)
 
 
 def tensor_at(output: Port) -> GraphTensor:

@@ -12,7 +12,7 @@ from headrace._src.capi.bindings.eager_contexts import Context
 from headrace._src.capi.bindings.eager_extras import TFE_TensorHandleDeviceID
 from headrace._src.capi.bindings.eager_handles import Handle, TFE_NewTensorHandle, new_handle
 from headrace._src.capi.handles import HANDLES
-from headrace._src.capi.native import ffi, lib
+from headrace._src.capi.native import address_of, ffi, lib
 from headrace._src.capi.values import fill, present
 from headrace._src.core import dlpack
 from headrace._src.core.cpus import HOST_DEVICE, home_of
@@ -138,5 +138,5 @@ def TFE_HandleToDLPack(handle: Handle) -> Any:
 
 def TFE_HandleFromDLPack(managed: Any, context: Context) -> int:
     """A tensor that is refused stays the caller's."""
-    capsule = dlpack.capsule_at(int(ffi.cast("uintptr_t", present(managed, "the DLPack tensor"))))
+    capsule = dlpack.capsule_at(address_of(present(managed, "the DLPack tensor")))
     return _foreign_handle(Tensor(*dlpack.from_capsule(capsule)))

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from headrace._src.base.errors import OutOfRangeError, invalid, unimplemented
-from headrace._src.capi.bindings.graphs import GraphHandle, Node, Port, tensor_at
+from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.capi.bindings.graphs import GraphHandle, Node, Port, Unchecked, tensor_at
 from headrace._src.capi.native import ffi
 from headrace._src.capi.values import Texts, fill, parse
 from headrace._src.session.editing import check_member
@@ -12,7 +12,7 @@ from headrace._src.session.importing import free_prefix, import_nodes
 _CONTROL = -1  # The index that stands for a control edge.
 
 
-class Options:
+class Options(Unchecked):
     def __init__(self) -> None:
         self.prefix = self.device = ""
         self.uniquifies_names = self.uniquifies_prefix = False
@@ -20,11 +20,6 @@ class Options:
         self.controls: list[Any] = []
         self.outputs: list[str] = []
         self.operations: list[str] = []
-        self.error: BaseException | None = None
-
-    def defer(self, error: BaseException) -> None:
-        is_bad_input = isinstance(error, OutOfRangeError)
-        self.error = self.error or (invalid(str(error)) if is_bad_input else error)
 
 
 class Results(NamedTuple):
