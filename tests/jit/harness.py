@@ -48,7 +48,7 @@ def run(function, arrays, mode):
 @contextlib.contextmanager
 def native_runs():
     """Collects the plan of each native call that finishes without handing back to NumPy."""
-    plans, call = [], Plan.__call__
+    plans, call = [], Plan.run
 
     def recording(plan, *arguments):
         results = call(plan, *arguments)
@@ -56,7 +56,7 @@ def native_runs():
             plans.append(plan)
         return results
 
-    with mock.patch.object(Plan, "__call__", recording), warnings.catch_warnings():
+    with mock.patch.object(Plan, "run", recording), warnings.catch_warnings():
         warnings.simplefilter("error", CompileWarning)
         yield plans
 

@@ -288,8 +288,8 @@ def test_calls_are_compiled_and_follow_the_variables(folder, monkeypatch):
     from headrace._src.jit.plan import Plan
 
     monkeypatch.setenv("HEADRACE_COMPILE", "always")
-    runs, run = [], Plan.__call__
-    monkeypatch.setattr(Plan, "__call__", lambda *args: runs.append(1) or run(*args))
+    runs, run = [], Plan.run
+    monkeypatch.setattr(Plan, "run", lambda *args: runs.append(1) or run(*args))
     model = hr.saved_model.load(folder)
     before = model(X, True).numpy()
     model.layers[2][0].assign(1.0)

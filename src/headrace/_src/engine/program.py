@@ -60,8 +60,10 @@ class Program:
         if self._writes != writes.count:
             self._writes = writes.count
             # Plans follow a variable's values by themselves, but not its shape.
-            if any(v.array is None or v.array.shape != shape for v, shape in self._shapes.items()):
-                self._build()
+            for variable, shape in self._shapes.items():
+                if variable.array is None or variable.array.shape != shape:
+                    self._build()
+                    break
         return self._body(context, arguments)
 
 
@@ -71,7 +73,7 @@ def _whole(function: Function, resources: Resources, is_eager: bool) -> Body:
     if (found := deferred(function, resources)) is None:
         return plain()
     body = _compiled(found.function, resources, is_eager)
-    return Updater(found, recovering(function, found, body), plain)
+    return Updater(found, recovering(function, found, body), plain).run
 
 
 def _compiled(
@@ -94,9 +96,9 @@ def _compiled(
             return _whole(inner, resources, is_eager)
         bets = bool(masks) and columns.has_bet(inner)
         if not (bets or any(map(is_enclosure, inner.nodes))):
-            return Specialiser(inner, guards[inner], is_eager)
+            return Specialiser(inner, guards[inner], is_eager).run
         otherwise = functools.partial(_compiled, inner, resources, is_eager, False, guards[inner])
-        return Specialiser(inner, guards[inner], is_eager, otherwise, bets)
+        return Specialiser(inner, guards[inner], is_eager, otherwise, bets).run
 
     attempts = functools.partial(attempt_for, is_eager)
     if has_dead_values(function):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,7 +30,9 @@ _LONGEST_GUARD = 64  # Elements. A longer input is no shape, so plans do not dep
 # In `auto` mode, shapes that have been seen this often are compiled, and so is this much work.
 CALLS_BEFORE_COMPILING = 2
 _WORK_TO_COMPILE_AT_ONCE = 100_000_000
+_SLIGHT_WORK = 1_000_000
 _LOSS = 4  # Wins that a lost bet undoes.
+_shape_of = operator.attrgetter("shape")
 
 
 class CompileWarning(RuntimeWarning):
@@ -66,16 +69,17 @@ class _Native:
     @functools.cached_property
     def _fallback(self) -> Body:
         if self.plan.has_reordered:
-            return _Native(self._function, may_reorder=False)
+            return _Native(self._function, may_reorder=False).run
         return interpreted(self._function)
 
-    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+    def run(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
         if type(context) is Recording:
             from headrace._src.engine.stopwatch import Stopwatch
 
-            results = self.plan(context, arguments, Stopwatch(self.plan.steps, context.recorder))
+            stopwatch = Stopwatch(self.plan.steps, context.recorder)
+            results = self.plan.run(context, arguments, stopwatch)
         else:
-            results = self.plan(context, arguments)
+            results = self.plan.run(context, arguments)
         return self._fallback(context, arguments) if results is None else results
 
 
@@ -120,19 +124,33 @@ class Specialiser:
         self._arena_bytes: dict[Any, int] = {}
         self._sightings: dict[Any, int] = {}
         self._patience = CALLS_BEFORE_COMPILING
+        # Inputs with no more elements than these are known to mean light work, or very light work.
+        self._light_size = self._slight_size = -1.0
 
     @functools.cached_property
     def _interpreter(self) -> Body:
         return self._otherwise() if self._otherwise else interpreted(self._function)
 
-    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
-        key: tuple[Any, ...] = tuple([array.shape for array in arguments])
+    def run(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+        """A method, since Python calls one several times as fast as it calls an object."""
+        key: tuple[Any, ...] = (
+            (arguments[0].shape,) if len(arguments) == 1 else (*map(_shape_of, arguments),)
+        )
         for position in self._guards:
             if arguments[position].size <= _LONGEST_GUARD:
                 key += (arguments[position].tobytes(),)
         return (self._plans.get(key) or self._choose(key, arguments))(context, arguments)
 
     def _choose(self, key: Any, arguments: Sequence[Array]) -> Body:
+        if len(self._sightings) >= _MOST_SHAPES_COUNTED:
+            self._sightings.clear()
+        seen = self._sightings[key] = self._sightings.get(key, 0) + 1
+        size = sum([array.size for array in arguments])
+        # Where there is little to gain, each further plan has to be asked for more often.
+        patience = self._patience + (size <= self._slight_size) * (len(self._plans) // 4) ** 4
+        is_due = self._is_eager or seen > patience
+        if not is_due and (seen > 1 or size <= self._light_size):
+            return self._interpreter
         specs = [
             Spec(value.dtype, array.shape, array.copy() if is_guard else None)
             for position, (value, array) in enumerate(
@@ -140,11 +158,7 @@ class Specialiser:
             )
             for is_guard in [position in self._guards and array.size <= _LONGEST_GUARD]
         ]
-        if len(self._sightings) >= _MOST_SHAPES_COUNTED:
-            self._sightings.clear()
-        seen = self._sightings[key] = self._sightings.get(key, 0) + 1
-        is_due = self._is_eager or seen > self._patience
-        if not (is_due or (seen == 1 and self._is_heavy(specs))) or not can_run_native_code():
+        if not (is_due or self._is_heavy(specs, size)) or not can_run_native_code():
             return self._interpreter
         try:
             plan, arena_bytes = self._compile(specs)
@@ -168,7 +182,7 @@ class Specialiser:
         self._plans[key] = plan
         return plan
 
-    def _is_heavy(self, specs: Sequence[Spec]) -> bool:
+    def _is_heavy(self, specs: Sequence[Spec], size: int) -> bool:
         """Whether one call on the NumPy kernels would take longer than compiling."""
         known = dict(zip(self._function.parameters, specs, strict=True))
         work = 0
@@ -178,6 +192,9 @@ class Specialiser:
             work += support.multiply_adds(sized)
             if work >= _WORK_TO_COMPILE_AT_ONCE:
                 return True
+        # Work may grow with the square of the size, and sizing it up takes longer than light work.
+        self._light_size = size * (_WORK_TO_COMPILE_AT_ONCE / max(work, 1)) ** 0.5
+        self._slight_size = size * (_SLIGHT_WORK / max(work, 1)) ** 0.5
         return False
 
     @runtime_metrics.counted_as_compiling
@@ -193,7 +210,7 @@ class Specialiser:
             if node.op.name != "_Compiled":
                 return interpreted(inner)
             natives.append(_Native(inner))
-            return natives[-1]
+            return natives[-1].run
 
         body = body_of(function, bind)
         if self._bets:

@@ -29,7 +29,7 @@ class Updater:
         self._is_new = [each.op in ELEMENTWISE for each in deferred.function.results[self._first :]]
         self._locks = [variable.lock for variable in deferred.locked]
 
-    def __call__(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
+    def run(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
         # Ctrl-C strikes between bytecodes, so each lock is taken and noted, or freed, within one.
         held: list[bool] = []
         releases = map(_release, itertools.compress(self._locks, held))

@@ -1,7 +1,9 @@
 """A function with known shapes as one native call."""
 
 import collections
+import operator
 from collections.abc import Sequence
+from ctypes import c_int64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from headrace._src.jit.table import TableWriter
 from headrace._src.jit.views import View
 
 _STOPPED = -1
+_copy, _version_of = np.ndarray.copy, operator.attrgetter("version")
 
 
 class Plan:
@@ -53,33 +56,33 @@ class Plan:
         self.arena_bytes = self.own_bytes + SPARE_BLOCKS * sum(map(copy_bytes, self.leased))
         self._idle: list[_Instance] = []
 
-    def _idle_instance(self) -> "_Instance":
-        try:
-            instance = self._idle.pop()
-        except IndexError:
-            return _Instance(self)
-        is_current = instance.writes == writes.count or instance.is_current(self)
-        return instance if is_current else _Instance(self)
-
-    def __call__(
+    def run(
         self, context: Context, arguments: Sequence[Array], stopwatch: Any = None
     ) -> list[Array] | None:
         """The results, or None if a kernel met a value that it cannot judge."""
-        first_look = PATIENCE if context.deadline is None else patience(context)
-        instance = self._idle_instance()
+        first_look = None if context.deadline is None else patience(context)
+        try:
+            instance = self._idle.pop()
+        except IndexError:
+            instance = _Instance(self)
+        if instance.writes != writes.count and not instance.is_current(self):
+            instance = _Instance(self)
         if instance.moved:
             leased = instance.pointed_at(self, arguments)
         else:
-            for view, array in zip(instance.inputs, arguments, strict=False):
-                view[...] = array
+            for position, view in instance.inputs:
+                view[...] = arguments[position]
         pool = stopwatch or self._pool
         if self.is_shared and pool.resting:
             pool.wake()
         instance.lookout.context = context
-        outcome = pool.enter(pool.address, instance.address, first_look)
+        if first_look is None and stopwatch is None:
+            outcome = pool.enter(*instance.entry)
+        else:
+            outcome = pool.enter(pool.address, instance.address, first_look or PATIENCE)
         if outcome == _STOPPED:
             raise instance.lookout.cause()  # The instance is not used again.
-        results = None if outcome else [view.copy() for view in instance.outputs]
+        results = None if outcome else [*map(_copy, instance.outputs)]
         if results is not None and instance.moved:
             for position, array in leased:
                 results.insert(position, array)
@@ -101,7 +104,7 @@ class _Instance:
             self._memory[buffer] = arena[start : start + size].view(held)
             if buffer.border and any(buffer.border[0]):
                 self._memory[buffer][:] = np.frombuffer(buffer.border[0], held)
-        self.inputs = list(map(self._array, plan.inputs))
+        self.inputs = list(enumerate(map(self._array, plan.inputs)))
         self.outputs = [
             self._array(x) for at, x in enumerate(plan.outputs) if at not in plan.lenders
         ]
@@ -112,6 +115,8 @@ class _Instance:
         words, views = self._writer.table(plan.steps)
         self.call = np.array(head + words, np.int64)
         self.address = address_of(self.call)
+        # Converted once, since ctypes would take as long for that as a small layer does.
+        self.entry = c_void_p(plan._pool.address), c_void_p(self.address), c_int64(PATIENCE)
         self.lookout = Lookout()
         self._callback = self.lookout.attach(self.call)
 
@@ -129,8 +134,8 @@ class _Instance:
     def pointed_at(self, plan: Plan, arguments: Sequence[Array]) -> list[tuple[int, Array]]:
         """Take the arguments, padded ones where they lie. Gives the leased results, by position."""
         starts = []
-        for position, (view, array) in enumerate(zip(self.inputs, arguments, strict=False)):
-            home = self._homes.get(position)
+        for position, view in self.inputs:
+            array, home = arguments[position], self._homes.get(position)
             if home and isinstance(base := array.base, Padded):
                 starts.append(base.address)
                 continue
@@ -147,7 +152,7 @@ class _Instance:
     def is_current(self, plan: Plan) -> bool:
         """Whether the weights that the table points to are still the variables' values."""
         self.writes = writes.count
-        return self._versions == [variable.version for variable in plan.variables]
+        return self._versions == [*map(_version_of, plan.variables)]
 
     def _array(self, view: View) -> Array:
         memory = self._memory[view.buffer]

@@ -76,7 +76,7 @@ class Feeder:
             elif port.tensors == (f"{key}:0",):
                 self._keys.setdefault(f"{key}:0", key)
         # Keys that have been accepted, each of one dense tensor of its own.
-        self._routes: dict[tuple[str, ...], list[_Parameter]] = {}
+        self._routes: dict[tuple[str, ...], list[tuple[str, _Parameter]]] = {}
 
     def only_key(self) -> str:
         keys = self._required or list(self._ports)
@@ -88,7 +88,8 @@ class Feeder:
         if (route := self._routes.get(tuple(feeds))) is None:
             return self._first_arguments(feeds)
         arguments = self._blank.copy()
-        for parameter, (name, value) in zip(route, feeds.items(), strict=False):
+        for name, parameter in route:
+            value = feeds[name]
             is_plain = type(value) is np.ndarray and value.dtype is parameter.held
             if not (is_plain and value.shape in parameter.passed):
                 value = parameter.checked(name, value)
@@ -98,8 +99,8 @@ class Feeder:
     def _first_arguments(self, feeds: Mapping[str, Any]) -> list[Any]:
         flat = self.flattened(feeds)
         arguments = self.assembled(flat)
-        route = [feed.parameter for feed in flat]
-        is_plain = len(feeds) == len(route) == len(set(route))
+        route = [(feed.name, feed.parameter) for feed in flat]
+        is_plain = len(feeds) == len(route) == len({feed.parameter for feed in flat})
         if is_plain and len(self._routes) < _REMEMBERED_SHAPES:
             self._routes[tuple(feeds)] = route
         return arguments

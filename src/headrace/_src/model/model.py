@@ -16,7 +16,7 @@ from headrace._src.core import cancellation
 from headrace._src.core.context import Context, Resources
 from headrace._src.core.handlers import current, current_trace, handled_by
 from headrace._src.core.spec import Spec
-from headrace._src.core.tensor import Tensor
+from headrace._src.core.tensor import Tensor, blank, new_identity
 from headrace._src.core.tensor_shape import TensorSpec
 from headrace._src.engine.program import Program
 from headrace._src.graph.ir import has_effect
@@ -57,6 +57,8 @@ class Model:
             (key, port.kind, [fetches.index(name) for name in port.tensors])
             for key, port in interface.outputs.items()
         ]
+        is_one = [kind for _, kind, _ in self._ports] == ["dense"]
+        self._only_output = self._ports[0][0] if is_one else None
         self._inputs = {key: _spec(key, port, specs) for key, port in interface.inputs.items()}
         self._outputs = {
             key: _spec(key, port, results, port.shape) for key, port in interface.outputs.items()
@@ -118,8 +120,14 @@ class Model:
         if named or type(feeds) is not dict:
             feeds = self._as_dict(feeds, named)
         if current.handler is None:
-            tensors = list(map(Tensor, self._run(self._feeder.arguments(feeds)), self._dtypes))
+            arrays = self._run(self._feeder.arguments(feeds))
             runtime_metrics.model_called(time.perf_counter() - start)
+            if (key := self._only_output) is not None:  # Spelled out: a call may take 3 us in all.
+                tensor = blank(Tensor)
+                tensor._array, tensor._dtype = arrays[0], self._dtypes[0]
+                tensor._identity = new_identity()
+                return {key: tensor}
+            tensors = list(map(Tensor, arrays, self._dtypes))
         else:
             from headrace._src.model.recorded import call_as_op, fed_tensors
 
