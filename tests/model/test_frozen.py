@@ -209,7 +209,7 @@ def test_an_attribute_that_may_matter_is_refused(tmp_path, graph_def, name, prod
         ("SentencepieceOp", "custom op library"),
         ("EagerPyFunc", "Python program"),
         ("XlaCallModule", "XLA"),
-        ("TFRecordReaderV2", "input pipeline"),
+        ("MapStage", "input pipeline"),
         ("SdcaFprint", "does not implement"),
         ("_Callback", "custom op library"),
     ],

@@ -73,6 +73,27 @@ def terabyte_result(folder):
     graph(folder, constant("size", [2], 3, int_val=[1 << 19]), fill)
 
 
+def terabyte_input(folder):
+    shape = {"shape": {"dim": [{"size": 1 << 40}] * 2}}
+    unused = {"name": "x", "op": "PlaceholderV2", "attr": {"dtype": {"type": 1}, "shape": shape}}
+    made = messages.GraphDef(node=[unused, constant("y", [])])
+    loading(folder / "graph.pb", made.SerializeToString())
+
+
+def many_outputs(folder):
+    attributes = [{**FLOATS, "num": {"i": count}} for count in (5000, 1 << 20)]
+    pairs = zip(("xz", "zy"), attributes, strict=True)
+    graph(folder, *({"name": y, "op": "Unpack", "input": [x], "attr": a} for (x, y), a in pairs))
+
+
+def many_arguments(folder):
+    called = function("f")
+    called["signature"]["attr"] = [{"name": "N", "type": "int"}]
+    called["signature"]["input_arg"][0]["number_attr"] = "N"
+    call = {"name": "y", "op": "f", "input": ["x"], "attr": {"N": {"i": 10**9}}}
+    graph(folder, call, functions=[called])
+
+
 def calls_that_double(folder):
     tower(folder, 40, 2)
 
@@ -97,6 +118,10 @@ def many_nodes_as_text(folder):
 def archive_of_zeros(folder):
     (member := tarfile.TarInfo("zeros")).size = 1 << 30
     loading(folder / "model.tar.gz", gzip.compress(member.tobuf()) + ZEROS * 256)
+
+
+def deep_archive(folder):
+    loading(folder / "model.tar", tarfile.TarInfo("a/" * 1500 + "model.pb").tobuf() + bytes(1024))
 
 
 def record_of_zeros(folder):
@@ -125,12 +150,16 @@ CAUSES = {
     constant_that_a_tensor_could_hold: r"21,474,836,480 bytes; the limit.*graph.pb",
     many_constants: r"the constants up to here.*the limit.*graph.pb",
     terabyte_result: r"1,099,511,627,776 bytes; the limit",
+    terabyte_input: r"bytes; the limit.*graph.pb",
+    many_outputs: r"1,053,576 tensors in lists.*the limit.*graph.pb",
+    many_arguments: r"tensors in lists.*the limit.*graph.pb",
     calls_that_double: r"once calls are inlined; the limit.*graph.pb",
     deep_calls: r"nest more than 48 deep.*graph.pb",
     deep_calls_from_the_bottom_up: r"nest over 48 deep.*graph.pb",
     many_nodes: r"2,000,001 nodes; the limit.*graph.pb",
     many_nodes_as_text: r"2,000,001 nodes in .*graph.pbtxt; the limit",
     archive_of_zeros: r"model.tar.gz unpacks to over 32 times",
+    deep_archive: r"model.tar has folders over 100 deep",
     record_of_zeros: r"records: record 1 .* the limit",
     string_of_zeros: r"1,073,741,824 bytes, which is the limit",
     large_image: r"an image must have under",

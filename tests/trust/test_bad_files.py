@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,34 @@ def test_a_recursive_function(tmp_path):
     call = {"name": "y", "op": "f", "input": ["x"]}
     with pytest.raises(hr.errors.UnimplementedError, match=r"(?s)f calls itself.*graph.pb"):
         graph(tmp_path, call, functions=[function("f", "g"), function("g", "f")])
+
+
+def test_an_index_of_any_length(tmp_path):
+    node = {"name": "y", "op": "Neg", "input": [f"x:{'9' * 5000}"], "attr": FLOATS}
+    with pytest.raises(hr.errors.InvalidArgumentError, match=r"(?s)not the name of a.*graph.pb"):
+        graph(tmp_path, node)
+
+
+def test_the_closest_of_many_names_is_offered(tmp_path):
+    names = [f"encoder/layer_{n}/{part}" for n in range(1000) for part in ("query", "output")]
+    node = {"name": "y", "op": "Neg", "input": ["encoder/layer_731/ouptut"], "attr": FLOATS}
+    with pytest.raises(hr.errors.InvalidArgumentError, match="are encoder/layer_731/output,"):
+        graph(tmp_path, node, *({"name": name, "op": "NoOp"} for name in names))
+
+
+def test_loading_builds_no_long_string(tmp_path):
+    nodes = [constant("0", [], 7, string_val=[b"ab"])] + [
+        {"name": str(n + 1), "op": "Add", "input": [str(n)] * 2, "attr": {"T": {"type": 7}}}
+        for n in range(26)
+    ]
+    (path := tmp_path / "graph.pb").write_bytes(messages.GraphDef(node=nodes).SerializeToString())
+    assert hr.load(path, [], "21")()["21"].numpy() == b"ab" * 2**21
+    tracemalloc.start()
+    try:
+        hr.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**25
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_constant_of_another_dtype(tmp_path):

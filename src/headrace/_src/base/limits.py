@@ -10,10 +10,12 @@ CONSTANT_BYTES = 1 << 31  # In one stored graph or function. No protobuf file ca
 NODE_COUNT = 2_000_000  # In one function, once its calls are inlined.
 FUNCTION_DEPTH = 48  # Calls, branches and loops inside one another.
 FUNCTION_VARIANTS = 2048  # What a graph's functions become for other values of their attributes.
+LONG_LIST, LISTED_TENSORS = 4096, 1 << 20  # A graph's longer lists of tensors, taken together.
 MOST_ITEMS = 1 << 26  # In a TensorList or a TensorArray.
 MOST_SAMPLES = 1 << 29  # In all channels and frames of an image. A tiny file can claim any size.
 ARCHIVE_BYTES = 1 << 34  # As it is downloaded, and again once unpacked.
 ARCHIVE_MEMBERS = 10_000
+ARCHIVE_DEPTH = 100  # Folders inside one another.
 ARCHIVE_GROWTH, SMALL_ARCHIVE_BYTES = 32, 1 << 28  # Unpacked, it may reach the larger of these.
 DECOMPRESSED_BYTES = 1 << 30  # For all the strings of one call, a record, or a table's block.
 

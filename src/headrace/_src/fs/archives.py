@@ -154,6 +154,11 @@ class _Unpacker:
         has_drive = os.name == "nt" and ":" in name
         if parts and (".." in parts or PureWindowsPath(name).root or has_drive):
             raise errors.invalid(f"{self._source} has a member outside its folder: {name!r}")
+        if len(parts) > limits.ARCHIVE_DEPTH:
+            raise errors.exhausted(
+                f"{self._source} has folders over {limits.ARCHIVE_DEPTH} deep, "
+                "the limit for an archive"
+            )
         return os.path.join(self._folder, *parts)
 
     def _write(self, name: str, content: IO[bytes] | None) -> None:

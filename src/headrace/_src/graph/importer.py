@@ -24,8 +24,9 @@ PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 COMPONENT_OPS = ("_AllReduce", "_AllGather", "_Broadcast", "_OwnPart", "_Rank")
 _INTERNAL_OPS = ("_Weight", "_Compiled", "_Resource", "_Callback", *COMPONENT_OPS)
 _BACK_EDGES = ("NextIteration", "RefNextIteration")
+_STATEFUL_CALLS = ("StatefulPartitionedCall", "If", "While", "Case")
 _SCALAR_PLACEHOLDERS_SINCE = 22  # Earlier producers wrote `[]` for an unknown shape.
-_EDGE = re.compile(r"([^:]*)(?::([A-Za-z_]\w*))?(?::([0-9]+))?")
+_EDGE = re.compile(r"([^:]*)(?::([A-Za-z_]\w*))?(?::([0-9]{1,18}))?")
 
 
 class Edge(NamedTuple):
@@ -40,7 +41,7 @@ def parse_edge(text: str) -> Edge:
     if ":" not in text:
         return Edge(text, None, None)
     if (match := _EDGE.fullmatch(text)) is None:
-        raise invalid(f"{text!r} is not the name of a tensor")
+        raise invalid(f"{text!r:.200} is not the name of a tensor")
     return Edge(match[1], match[2], None if match[3] is None else int(match[3]))
 
 
@@ -87,6 +88,17 @@ class Library:
         self._op_defs = op_defs
         self._converted: dict[Any, Function] = {}
         self._open: list[str] = []
+        self._long_lists: dict[Any, int] = {}
+
+    def count_list(self, name: str, bindings: Mapping[str, Any], length: int) -> None:
+        """A few bytes can ask for a million tensors. A node that is converted again counts once."""
+        if length > limits.LONG_LIST:
+            self._long_lists[name, str(bindings)] = length
+            if (total := sum(self._long_lists.values())) > limits.LISTED_TENSORS:
+                raise exhausted(
+                    f"the graph has {total:,} tensors in lists of over {limits.LONG_LIST:,}; "
+                    f"the limit is {limits.LISTED_TENSORS:,}"
+                )
 
     def may_ignore(self, op: str, name: str, value: Any) -> bool:
         """Whether an attribute that the op does not declare here is sure to change nothing."""
@@ -171,16 +183,15 @@ def _needed_in(definition: Any, library: Library) -> list[Any]:
     return [node_def for name, node_def in nodes.items() if name in needed]
 
 
-_STATEFUL_CALLS = ("StatefulPartitionedCall", "If", "While", "Case")
-
-
 def _convert_function(definition: Any, bindings: Mapping[str, Any], library: Library) -> Function:
     name = definition.signature.name
     converter = Converter(library, bindings, prefix=f"{name}/")
     parameters = []
     for argument in definition.signature.input_arg:
+        declared = _declared_dtypes(argument, bindings)
+        library.count_list(f"{name}/{argument.name}", bindings, len(declared))
         # The shapes that a FunctionDef declares are not checked by anyone, so we do not use them.
-        values = [Value(Spec(dtype, None)) for dtype in _declared_dtypes(argument, bindings)]
+        values = [Value(Spec(dtype, None)) for dtype in declared]
         converter.arguments[argument.name] = values
         parameters += values
     converter.add_all(_needed_in(definition, library))
@@ -268,13 +279,14 @@ class Converter:
             if inputs[index].dtype is not dtype:
                 wanted = "a reference" if argument.is_reference else dtype.name
                 raise invalid(f"{argument.name} must be {wanted}, got {inputs[index].dtype.name}")
+        declared = [(each, d) for each in op.signature.outputs for d in each.declared(attrs)]
+        self.library.count_list(self.prefix + node_def.name, self.bindings, len(declared))
         node = self._by_name[node_def.name] = Node(
             op, inputs, attrs, self.prefix + node_def.name, controls
         )
         if self.library.keeps_devices:
             node.device = node_def.device
         self.nodes.append(node)
-        declared = [(each, d) for each in op.signature.outputs for d in each.declared(attrs)]
         for value, (argument, dtype) in zip(node.outputs, declared, strict=True):
             if argument.is_reference:
                 value.shape = ()

@@ -1,6 +1,6 @@
 """A GraphDef from which functions are cut."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace._src.base import dtypes, limits
@@ -25,6 +25,21 @@ from headrace._src.graph.order import reachable
 
 _SUMMARIES = {f"{kind}Summary" for kind in ("Histogram", "Image", "Merge", "Scalar", "Tensor")}
 _SUMMARIES |= {"AudioSummary", "AudioSummaryV2", "TensorSummaryV2"}
+_MOST_TO_COMPARE, _LONGEST_TO_COMPARE = 200, 300
+
+
+def _closest(name: str, names: Iterable[str]) -> list[str]:
+    """difflib takes a millisecond for a pair of long names, so it gets only the likeliest."""
+    import difflib
+    import heapq
+
+    name = name[:_LONGEST_TO_COMPARE]
+    pieces = {name[at : at + 3] for at in range(0, len(name), 1 + len(name) // 32)}
+
+    def likeness(other: str) -> float:
+        return sum(piece in other for piece in pieces) / (len(name) + len(other) + 1)
+
+    return difflib.get_close_matches(name, heapq.nlargest(_MOST_TO_COMPARE, names, likeness), 5)
 
 
 class GraphSource:
@@ -42,11 +57,9 @@ class GraphSource:
 
     def node(self, name: str) -> Any:
         if name not in self.nodes:
-            import difflib
-
-            close = difflib.get_close_matches(name, self.nodes, 5)
+            close = _closest(name, self.nodes)
             hint = f"; the closest names are {', '.join(close)}" if close else ""
-            raise invalid(f"the graph has no node named {name!r}{hint}")
+            raise invalid(f"the graph has no node named {name!r:.300}{hint}")
         return self.nodes[name]
 
     def needed(self, feeds: Sequence[str], roots: Sequence[str]) -> list[Any]:

@@ -14,6 +14,7 @@ from headrace._src.base.errors import invalid
 from headrace._src.core.context import Resources, box
 from headrace._src.core.spec import Spec
 from headrace._src.engine.program import Program
+from headrace._src.formats.tensors import check_shape
 from headrace._src.fs.policy import allows_files
 from headrace._src.graph.importer import PLACEHOLDERS, source_name
 from headrace._src.graph.ir import Function
@@ -62,6 +63,8 @@ def model_of(
     graph = stored.graph
     graph.library.guards_gradients = True
     specs = {name: graph.feed_spec(name) for name in tensors_of(interface.inputs)}
+    for spec in specs.values():
+        check_shape(_smallest(spec), spec.dtype)
     assets = {canonical(name): path for name, path in stored.assets.items()}
     defaults = {name: box(os.fsencode(path)) for name, path in assets.items() if name not in specs}
     specs |= dict.fromkeys(defaults, Spec(dtypes.string, ()))
@@ -88,6 +91,10 @@ def _tuner(*arguments: Any) -> Any:
     return Tuner(*arguments)
 
 
+def _smallest(spec: Spec) -> tuple[int, ...]:
+    return tuple(size or 0 for size in spec.shape or ())
+
+
 def _stand_ins(
     interface: Interface, function: Function, specs: dict[str, Spec]
 ) -> dict[str, Array]:
@@ -99,7 +106,7 @@ def _stand_ins(
             np.array(b"", object)
             if x.dtype is dtypes.string
             else np.zeros((), numpy_dtype(x.dtype)),
-            [size or 0 for size in x.shape or ()],
+            _smallest(x),
         )
         for name, x in zip(specs, function.parameters, strict=True)
         if name in dense and x not in used

@@ -36,6 +36,7 @@ Rule = Callable[["Rewriter", Node], Any]
 Rules = Mapping[str, Sequence[Rule]]
 
 _FOLD_AT_ONCE = 4096  # Elements. Larger results are folded lazily, as weights.
+_FOLD_TEXT_AT_ONCE = 1 << 20  # Bytes. A short chain of joins can make a string of any length.
 _FOLD_GROWTH = 1 << 18  # Elements that a folded result may have beyond its inputs'.
 _DEEPEST_RULES = 40  # Rules that trace nodes for which rules fire, and so on.
 _NO_STATE = Context(Resources())
@@ -166,7 +167,8 @@ class Rewriter(Builder):
         taken = sum(value.size or 0 for value in node.inputs)
         given = sum(value.size or 0 for value in node.outputs)
         arrays = [value.constant for value in node.inputs]
-        if max(taken, given) <= _FOLD_AT_ONCE and all(array is not None for array in arrays):
+        is_small = max(taken, given) <= _FOLD_AT_ONCE and all(x is not None for x in arrays)
+        if is_small and _text_bytes(node.inputs) <= _FOLD_TEXT_AT_ONCE:
             try:
                 return self._constants(node, node.op.run(arrays, node.attrs, _NO_STATE))  # type: ignore[arg-type]
             except KERNEL_FAULTS:
@@ -192,6 +194,11 @@ class Rewriter(Builder):
     def _constants(self, node: Node, arrays: Sequence[Any]) -> list[Value]:
         pairs = zip(arrays, node.outputs, strict=True)
         return [self.constant(array, value.dtype) for array, value in pairs]
+
+
+def _text_bytes(constants: Sequence[Value]) -> int:
+    texts: Any = (value.constant for value in constants if value.dtype.name == "string")
+    return sum(len(each) for array in texts for each in array.flat)
 
 
 def _compute(
