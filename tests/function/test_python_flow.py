@@ -336,3 +336,24 @@ def test_random_program_gives_what_python_gives(tmp_path_factory, seed):
     for arguments in [(0, 3, 2), (5, 7, 1), (2, 2, 9), (4, 1, 6)]:
         got = traced(*map(headrace.constant, arguments))
         assert tuple(map(int, got)) == plain(*arguments), text
+
+
+def counts_in_a_list(x):
+    counts = [headrace.constant(0)]
+    for _ in x:
+        for position in range(1):
+            counts[position] += 1
+    return counts
+
+
+def size_from_a_branch(x):
+    sizes = []
+    if x[0] > 5:
+        sizes.append(headrace.size(x))
+    return headrace.ones(sizes)
+
+
+@pytest.mark.parametrize("function", [counts_in_a_list, size_from_a_branch])
+def test_a_known_integer_cannot_escape_from_a_body(function):
+    with pytest.raises(TypeError, match="out of scope"):
+        headrace.function(function)(headrace.ones([3]))

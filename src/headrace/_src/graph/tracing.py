@@ -49,7 +49,7 @@ class SymbolicTensor(Tensor):
 
     @property
     def _static_value(self) -> Array | None:
-        return self.value.constant
+        return None if self.trace.hides_constants else self.value.constant
 
     @property
     def name(self) -> str:
@@ -147,6 +147,11 @@ class Trace(Handler):
         self._naming: tuple[Any, Node, str] | None = None  # A call, its node, the default name.
         self._counts: dict[str, int] = {}
         self._copied: dict[int, Value] = {}
+
+    @property
+    def hides_constants(self) -> bool:
+        """What is known inside a branch or a loop's step does not hold once that has ended."""
+        return not self.is_open and self.outer is not None and not self.root.is_graph
 
     def parameter(self, dtype: DType, shape: Shape, name: str = "input") -> SymbolicTensor:
         self.parameters.append(SymbolicTensor(Value(Spec(dtype, shape)), self))
