@@ -22,13 +22,13 @@ from headrace._src.core.static import filled_like
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorSpec
 from headrace._src.graph.tracing import refine
+from headrace._src.structures.layout import join, split
+from headrace._src.structures.shaped_spec import NeverDense
 
 
-def _specs(Tout: Any) -> list[TensorSpec]:
+def _specs(Tout: Any) -> list[Any]:
     kinds = [] if Tout is None else Tout if isinstance(Tout, list | tuple) else [Tout]
-    if any(isinstance(kind, TypeSpec) and not isinstance(kind, TensorSpec) for kind in kinds):
-        raise unimplemented("a Python callback can give only dense tensors")
-    return [kind if isinstance(kind, TensorSpec) else TensorSpec(None, kind) for kind in kinds]
+    return [kind if isinstance(kind, TypeSpec) else TensorSpec(None, kind) for kind in kinds]
 
 
 def _listed(result: Any, count: int, is_single: bool) -> list[Any]:
@@ -71,7 +71,11 @@ def py_function(
     """Call `func` on eager tensors, also from a traced function. Without `inp`, it decorates."""
     if inp is None:
         return _decorator(py_function, func, Tout=Tout)
-    inputs, specs = list(map(convert, inp)), _specs(Tout)
+    specs = _specs(Tout)
+    is_dense = all(isinstance(spec, TensorSpec) for spec in specs)
+    if not is_dense or any(isinstance(each, NeverDense) for each in inp):
+        return _by_components(func, inp, Tout)
+    inputs = list(map(convert, inp))
     kinds = [tensor.dtype for tensor in inputs]
 
     def eagerly(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -94,6 +98,26 @@ def py_function(
     *results, record = raw._Callback(inputs, call=forward, Tout=wanted)
     record = raw.StopGradient(record)
     return _shaped(with_gradient(results, inputs, _gradient_rule(record, kinds)), specs, Tout)
+
+
+def _by_components(func: Any, inp: Any, Tout: Any) -> Any:
+    """Ragged and sparse tensors go to and from a callback as their dense parts."""
+    specs, is_single = _specs(Tout), not isinstance(Tout, list | tuple)
+    given = [x if isinstance(x, NeverDense) else convert(x) for x in inp]
+    inputs, input_layout = split(given, expand=True)
+    wanted, layout = split(specs, expand=True)
+
+    def on_parts(*parts: Tensor) -> list[Any]:
+        results = _listed(func(*join(input_layout, parts)), len(specs), is_single)
+        found = []
+        for result, spec in zip(results, specs, strict=True):
+            if not isinstance(spec, TensorSpec) and not spec.is_compatible_with(result):
+                raise invalid(f"the Python function must give a {spec}, got {result!r:.80}")
+            found += result._components if isinstance(result, NeverDense) else [result]
+        return found
+
+    results = join(layout, py_function(on_parts, inputs, wanted))
+    return (results[0] if results else None) if is_single else results
 
 
 def _gradient_rule(record: Tensor, kinds: list[DType]) -> Callable[[list[Any]], list[Any]]:
@@ -129,6 +153,8 @@ def numpy_function(
     if inp is None:
         return _decorator(numpy_function, func, Tout=Tout)
     specs = _specs(Tout)
+    if not all(isinstance(spec, TensorSpec) for spec in specs):
+        raise unimplemented("numpy_function can give only dense tensors; use py_function")
 
     def call(arrays: list[Array]) -> list[Array]:
         with handled_by(None):

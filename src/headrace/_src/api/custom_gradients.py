@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.api.tapes import GradientTape
+from headrace._src.api.tapes import GradientTape, watchable
 from headrace._src.autodiff.custom import VariableWatcher, with_gradient
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -15,6 +15,7 @@ from headrace._src.function.python_flow.conversion import converted_if_wanted
 from headrace._src.state.variable import Variable
 from headrace._src.structures import nest
 from headrace._src.structures.layout import join, split
+from headrace._src.structures.shaped_spec import NeverDense
 
 
 def _watching(function: Any, args: Any, kwargs: Any, hides: bool) -> tuple[Any, list[Variable]]:
@@ -36,6 +37,17 @@ def _as_gradient(value: Any, like: Any) -> Any:
     return convert(value, hint=like.dtype)
 
 
+def _values(value: Any) -> Any:
+    """Gradients flow through the values of a ragged or sparse tensor, and not its other parts."""
+    return watchable(value) if isinstance(value, NeverDense) else value
+
+
+def _like(model: Any, values: Any) -> Any:
+    if values is None or not isinstance(model, NeverDense):
+        return values
+    return (model.with_flat_values if hasattr(model, "flat_values") else model.with_values)(values)
+
+
 def custom_gradient(f: Any = None) -> Any:
     """Decorate a function that returns its result and a function for its gradient.
 
@@ -54,17 +66,18 @@ def custom_gradient(f: Any = None) -> Any:
         if variables and not (takes_variables or parameters.varkw):
             names = ", ".join(variable.name for variable in variables)
             raise TypeError(f"the function reads {names}, so its gradient must take `variables`")
-        inputs = [convert(each) for each in nest.flatten(args[is_method:])]
+        inputs = [convert(_values(each)) for each in nest.flatten(args[is_method:])]
         leaves, layout = split(result)
 
         def rule(gradients: list[Any]) -> list[Any]:
             function = converted_if_wanted(gradient_function)
+            gradients = list(map(_like, leaves, gradients))
             found, more = (
                 function(*gradients, variables=variables)
                 if variables
                 else (function(*gradients), [])
             )
-            found = nest.flatten(found)
+            found = list(map(_values, nest.flatten(found)))
             if len(found) != len(inputs) or len(more) != len(variables):
                 raise ValueError(
                     f"the gradient function must give {len(inputs)} gradients for arguments and "
@@ -73,7 +86,8 @@ def custom_gradient(f: Any = None) -> Any:
             return list(map(_as_gradient, [*found, *more], [*inputs, *variables]))
 
         sources = [*inputs, *(variable.handle for variable in variables)]
-        return join(layout, with_gradient(list(map(convert, leaves)), sources, rule))
+        results = with_gradient([convert(_values(each)) for each in leaves], sources, rule)
+        return join(layout, list(map(_like, leaves, results)))
 
     return decorated
 

@@ -1,11 +1,13 @@
 """Going through the rows of tensors: maps, scans and folds."""
 
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from headrace._src.api.composites.rows import pieces_of, sparse_row, whole_from
 from headrace._src.api.control_flow import while_loop
 from headrace._src.base import dtypes
-from headrace._src.base.errors import invalid, unimplemented
+from headrace._src.base.errors import invalid
 from headrace._src.core.composite import Composite, TypeSpec
 from headrace._src.core.conversion import convert
 from headrace._src.core.eager import active_handler
@@ -19,6 +21,8 @@ from headrace._src.graph import control
 from headrace._src.graph.tracing import Trace, refine
 from headrace._src.structures import nest
 from headrace._src.structures.layout import check_same, join, split
+from headrace._src.structures.shaped_spec import NeverDense
+from headrace._src.structures.sparse import SparseTensor
 from headrace._src.structures.tensor_array import TensorArray
 
 
@@ -30,7 +34,7 @@ class _Rows:
             raise TypeError(f"fn must be callable, got {function!r:.80}")
         self.function = converted_if_wanted(function)
         leaves, self.layout = split(elements)
-        self.leaves: list[Any] = [x if hasattr(x, "nrows") else convert(x) for x in leaves]
+        self.leaves: list[Any] = [x if isinstance(x, NeverDense) else convert(x) for x in leaves]
         if not self.leaves or any(each.shape.rank == 0 for each in self.leaves):
             raise ValueError("elems must hold one or more tensors, none of them a scalar")
         self._repeats = [broadcasts and each.shape[0] == 1 for each in self.leaves]
@@ -45,94 +49,105 @@ class _Rows:
 
     def at(self, index: Any) -> Any:
         pairs = zip(self.leaves, self._repeats, strict=True)
-        return join(self.layout, [each[0 if repeats else index] for each, repeats in pairs])
+        return join(self.layout, [_row(each, 0 if repeats else index) for each, repeats in pairs])
+
+
+def _row(value: Any, index: Any) -> Any:
+    return sparse_row(value, index) if isinstance(value, SparseTensor) else value[index]
 
 
 def _length(value: Any) -> Any:
     if value.shape[0] is not None:
         return value.shape[0]
+    if isinstance(value, SparseTensor):
+        return raw.Cast(value.dense_shape[0], DstT=dtypes.int32)
     return value.nrows(out_type=dtypes.int32) if hasattr(value, "nrows") else shape_of(value)[0]
+
+
+class _Piece(NamedTuple):
+    """What one step gives towards a result: a row of it, or any number of rows."""
+
+    tensor: Tensor
+    is_row: bool
 
 
 def _mapped(rows: _Rows, wanted: Sequence[Any] | None) -> tuple[list[Any], Any]:
     """The stacked results, flat, and their layout. `wanted` has their specs, if known."""
-    layouts = []
+    forms = set()
 
-    def results(index: Any) -> list[Any]:
+    def pieces(index: Any) -> list[_Piece]:
         leaves, layout = split(rows.function(rows.at(index)))
-        layouts.append(layout)
         if wanted is not None and len(leaves) != len(wanted):
             raise ValueError(f"fn must give {len(wanted)} tensors, got {len(leaves)}")
         specs = wanted or [None] * len(leaves)
-        return [_fitted(*pair) for pair in zip(leaves, specs, strict=True)]
+        groups = [_pieces(leaf, index, spec) for leaf, spec in zip(leaves, specs, strict=True)]
+        forms.add((layout, tuple(map(len, groups))))
+        if len(forms) > 1:
+            raise ValueError("fn must give the same structure for each row")
+        return [piece for group in groups for piece in group]
 
     if current_trace() is None and int(rows.count):
-        columns = zip(*map(results, range(int(rows.count))), strict=True)
-        specs = iter(wanted or ())
-        return [_stacked(column, next(specs, None)) for column in columns], layouts[0]
-    return _mapped_in_loop(rows.count, results), layouts[0]
+        joined = map(_joined, zip(*map(pieces, range(int(rows.count))), strict=True))
+    else:
+        joined = _joined_in_loop(rows.count, pieces)
+    layout, counts = forms.pop()
+    results = []
+    for count, spec in zip(counts, wanted or [None] * len(counts), strict=True):
+        own = list(itertools.islice(joined, count))
+        results.append(own[0] if count == 1 else whole_from(own, spec))
+    return results, layout
 
 
-def _fitted(value: Any, spec: Any) -> Any:
-    if isinstance(value, Composite):
-        if spec is None or isinstance(spec, TensorSpec):
-            raise ValueError("fn gives a ragged or sparse tensor, so say so in fn_output_signature")
-        return value
+def _pieces(value: Any, index: Any, spec: Any) -> list[_Piece]:
+    if spec is not None and not isinstance(spec, TensorSpec):
+        return [_Piece(each, False) for each in pieces_of(value, index, spec)]
+    if isinstance(value, NeverDense):
+        raise ValueError("fn gives a ragged or sparse tensor, so say so in fn_output_signature")
     tensor = convert(value, hint=spec and spec.dtype)
     if spec is not None and tensor.dtype is not spec.dtype:
         raise invalid(
             f"fn must give {spec.dtype.name}, got {tensor.dtype.name}; "
             "say what it gives in fn_output_signature"
         )
-    return tensor
+    return [_Piece(tensor, True)]
 
 
-def _stacked(column: Sequence[Any], spec: Any) -> Any:
-    if spec is None or isinstance(spec, TensorSpec):
-        return raw.Pack(list(column))
-    if not hasattr(spec, "ragged_rank"):
-        raise unimplemented(f"the results of a map cannot be stacked as a {type(spec).__name__}")
-    return _ragged_stack(list(column))
+def _joined(column: Sequence[_Piece]) -> Tensor:
+    tensors = [piece.tensor for piece in column]
+    if column[0].is_row:
+        return raw.Pack(tensors)
+    return raw.ConcatV2(tensors, 0) if len(tensors) > 1 else tensors[0]
 
 
-def _ragged_stack(rows: list[Any]) -> Any:
-    from headrace._src.structures.ragged import RaggedTensor
-
-    if any(isinstance(row, Composite) for row in rows):
-        parts = [[row.flat_values, *row.nested_row_lengths()] for row in rows]
-        values, *inner = (
-            raw.ConcatV2(list(x), 0) if len(x) > 1 else x[0] for x in zip(*parts, strict=True)
-        )
-        lengths = [convert([row.nrows() for row in rows], dtypes.int64), *inner]
-        return RaggedTensor.from_nested_row_lengths(values, lengths)
-    values = raw.ConcatV2(rows, 0) if len(rows) > 1 else rows[0]
-    return RaggedTensor.from_row_lengths(values, convert(list(map(len, rows)), dtypes.int64))
-
-
-def _mapped_in_loop(count: Any, results: Callable[[Any], list[Any]]) -> list[Tensor]:
+def _joined_in_loop(count: Any, pieces: Callable[[Any], list[_Piece]]) -> Any:
     """The step is traced first, since it alone knows how many lists there are to fill."""
     trace = Trace("map", active_handler())
     index = trace.parameter(dtypes.int32, ())
     with trace.active():
-        items = results(index)
-        if any(isinstance(item, Composite) for item in items):
-            raise unimplemented("a traced map can give only dense tensors")
+        found = pieces(index)
+        items = [piece.tensor for piece in found]
         lists = [
             raw.TensorListSetItem(trace.parameter(dtypes.variant, ()), index, x) for x in items
         ]
         body = control.Body(trace, [index + 1, *lists])
     start = [convert(0), *(raw.TensorListReserve(-1, count, element_dtype=x.dtype) for x in items)]
     test = control.traced("condition", lambda at, *_: [at < count], start, [()] * len(start))
-    stacked = []
-    for filled, item in zip(control.loop(test, body, start)[1:], items, strict=True):
-        dims = item._dims
-        shape = -1 if dims is None else [-1 if size is None else size for size in dims]
-        stacked.append(raw.TensorListStack(filled, shape, element_dtype=item.dtype))
-        refine(
-            stacked[-1],
-            None if dims is None else (count if isinstance(count, int) else None, *dims),
-        )
-    return stacked
+    return map(_emptied, control.loop(test, body, start)[1:], found, itertools.repeat(count))
+
+
+def _emptied(filled: Tensor, like: _Piece, count: Any) -> Tensor:
+    """The contents of a list of such pieces."""
+    dims, dtype = like.tensor._dims, like.tensor.dtype
+    inner = dims if dims is None or like.is_row else dims[1:]
+    sizes: Any = None if inner is None else [-1 if size is None else size for size in inner]
+    if like.is_row:
+        result = raw.TensorListStack(filled, -1 if inner is None else sizes, element_dtype=dtype)
+    else:
+        shape, lengths = -1 if inner is None else [-1, *sizes], convert([], dtypes.int64)
+        result = raw.TensorListConcatV2(filled, shape, lengths, element_dtype=dtype)[0]
+    length = count if like.is_row and isinstance(count, int) else None
+    refine(result, None if inner is None else (length, *inner))
+    return result
 
 
 def _cut(results: Any, back_prop: bool) -> Any:

@@ -6,12 +6,19 @@ from typing import Any
 
 from headrace._src.api.composites import joining, reductions, selecting
 from headrace._src.api.composites.sparse_maths import flat_weights
+from headrace._src.api.mapping import map_fn
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.conversion import convert, dtype_within
 from headrace._src.core.registry import raw
-from headrace._src.structures.nested_rows import Nested, broadcast
-from headrace._src.structures.ragged import RaggedTensor, axis_within, nested, wrapped
+from headrace._src.structures.nested_rows import Nested, broadcast, splits_dtype
+from headrace._src.structures.ragged import (
+    RaggedTensor,
+    RaggedTensorSpec,
+    axis_within,
+    nested,
+    wrapped,
+)
 from headrace._src.structures.row_partition import cast, pick, require, size_along
 from headrace._src.structures.sparse import SparseTensor
 
@@ -156,12 +163,46 @@ def _matmul(dense: Function, a: Any, b: Any, **options: Any) -> Any:
     left, right = nested(a), nested(b)
     if left.rank != right.rank:
         raise ValueError(f"a and b must have one rank, got {left.rank} and {right.rank}")
-    is_turned = options.get("transpose_a") or options.get("adjoint_a")
-    if right.partitions or left.rank != 3 or left.depth != 1 or is_turned:
-        raise unimplemented("matmul takes a batch of ragged rows on the left, and a dense batch")
+    if left.rank != 3:
+        raise unimplemented(f"matmul takes ragged tensors of rank 3, got rank {left.rank}")
     require(left.rows() == right.rows(), "a and b must have the same batch size")
-    matrices = pick(right.flat, left.partitions[0].row_ids())
-    return a.with_flat_values(dense(left.flat[:, None], matrices, **options)[:, 0])
+    is_turned = options.get("transpose_a") or options.get("adjoint_a")
+    if not right.partitions and left.depth == 1 and not is_turned:
+        matrices = pick(right.flat, left.partitions[0].row_ids())
+        return a.with_flat_values(dense(left.flat[:, None], matrices, **options)[:, 0])
+    columns = 1 if options.get("transpose_b") or options.get("adjoint_b") else 2
+    depth = 2 if wrapped(right).shape[columns] is None else 1
+
+    def product(pair: Any) -> Any:
+        result = dense(*map(_whole_matrix, pair), **options)
+        return result if depth == 1 else RaggedTensor.from_tensor(result)
+
+    dtype = dtypes.as_dtype(options.get("output_type") or left.flat.dtype)
+    spec = RaggedTensorSpec([None, None], dtype, depth - 1, splits_dtype([left, right]))
+    return map_fn(product, (wrapped(left), wrapped(right)), fn_output_signature=spec)
+
+
+def _whole_matrix(rows: Any) -> Any:
+    if not isinstance(rows, RaggedTensor):
+        return rows
+    lengths = rows.row_lengths()
+    require(raw.All(lengths == lengths[:1], 0), "the rows of each matrix must have one length")
+    return rows.to_tensor()
+
+
+def _resize(dense: Function, images: Any, size: Any, **options: Any) -> Any:
+    if nested(images).rank != 4:
+        raise ValueError(f"a ragged batch of images must have rank 4, got {images.shape}")
+    if options.get("preserve_aspect_ratio"):
+        raise unimplemented("a ragged batch of images is resized only to one size")
+
+    def resized(image: Any) -> Any:
+        return dense(
+            image.to_tensor() if isinstance(image, RaggedTensor) else image, size, **options
+        )
+
+    dtype = images.dtype if options.get("method") == "nearest" else dtypes.float32
+    return map_fn(resized, images, fn_output_signature=dtype)
 
 
 # These are given the dense function first.
@@ -183,6 +224,7 @@ _WRAPPING: dict[str, Function] = {
     "matmul": _matmul,
     "one_hot": _one_hot,
     "rank": lambda dense, input: dense(input.flat_values) + input.ragged_rank,
+    "resize": _resize,
     "shape": lambda _, input, out_type=None: RaggedShape(nested(input), _out_type(out_type)),
     "size": lambda dense, input, out_type=None: dense(input.flat_values, out_type),
 }
@@ -198,10 +240,10 @@ _REPLACING: dict[str, Function] = {
     name: getattr(module, name)
     for module, names in {
         joining: "concat expand_dims reshape reverse split squeeze stack tile",
-        reductions: """cumsum reduce_all reduce_any reduce_max reduce_mean reduce_min reduce_prod
-            reduce_std reduce_sum reduce_variance softmax unsorted_segment_max
-            unsorted_segment_mean unsorted_segment_min unsorted_segment_prod
-            unsorted_segment_sqrt_n unsorted_segment_sum""",
+        reductions: """cumsum reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean
+            reduce_min reduce_prod reduce_std reduce_sum reduce_variance softmax
+            unsorted_segment_max unsorted_segment_mean unsorted_segment_min
+            unsorted_segment_prod unsorted_segment_sqrt_n unsorted_segment_sum""",
         selecting: "dynamic_partition gather gather_nd where",
     }.items()
     for name in names.split()

@@ -102,6 +102,15 @@ def reduce_std(input_tensor: Any, axis: Any = None, keepdims: Any = False) -> An
     return _mapped(reduce_variance(input_tensor, axis, keepdims), raw.Sqrt)
 
 
+def reduce_logsumexp(input_tensor: Any, axis: Any = None, keepdims: Any = False) -> Any:
+    def finite(flat: Any) -> Any:
+        return raw.SelectV2(raw.IsFinite(flat), raw.StopGradient(flat), 0)
+
+    kept, shift = (_mapped(reduce_max(input_tensor, axis, x), finite) for x in (True, keepdims))
+    powers = _mapped(input_tensor - kept, raw.Exp)
+    return _mapped(reduce_sum(powers, axis, keepdims), raw.Log) + shift
+
+
 def _logical(reduce: Callable[..., Any]) -> Callable[..., Any]:
     def logical(input_tensor: Any, axis: Any = None, keepdims: Any = False) -> Any:
         marks = _mapped(input_tensor, lambda flat: cast(cast(flat, dtypes.bool_), dtypes.int32))

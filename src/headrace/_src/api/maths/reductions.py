@@ -53,6 +53,7 @@ def root_of_sum(squares: Tensor, axes: Any, keepdims: bool) -> Tensor:
     return raw.SelectV2(is_zero, zero, root)
 
 
+@overridable
 def reduce_logsumexp(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
