@@ -120,3 +120,14 @@ def test_convolution_of_transposed_images_copies_neither(stride):
 
     (plan,) = harness.check(build, normal(0, 3, 11, 12, 7), normal(1, 3, 4, 5, 20))
     assert len(plan.steps) == 1
+
+
+@pytest.mark.parametrize("factor", [None, 0.0, 2.0])
+def test_a_product_of_one_term_is_elementwise(factor):
+    def build(column, row):
+        return raw.MatMul(column if factor is None else np.full((5, 1), factor, np.float32), row)
+
+    column, row = normal(0, 5, 1), normal(1, 1, 20)
+    column[:2, 0], row[0, :3] = (0, np.inf), (0, np.nan, -1)
+    plans = harness.check(build, column, row)
+    assert {type(kernel).__name__ for kernel in harness.kernels(plans)} == {"RowKernel"}

@@ -1,8 +1,11 @@
 """Programs for eager ops that are worth one: calls, branches, loops and large products."""
 
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array
@@ -16,6 +19,7 @@ from headrace._src.engine.program import Program
 from headrace._src.graph.ir import Builder, Function, Value
 
 _MOST_PROGRAMS = 16  # For one function, each with other variables.
+_content_of, _shape_of = np.ndarray.item, operator.attrgetter("shape")
 
 # What runs each function when it is called as an op. A value must not keep its key alive.
 executables: "weakref.WeakKeyDictionary[Function, Any]" = weakref.WeakKeyDictionary()
@@ -41,10 +45,11 @@ class Runner:
         self._checked: set[tuple[Any, ...]] = set()
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        key = tuple([id(arrays[index].item()) for index in self._handles])
+        at = arrays.__getitem__
+        key = (*map(id, map(_content_of, map(at, self._handles))),)
         program = self._programs.get(key) or self._add(key, arrays)
-        passed = [arrays[index] for index in self._passed]
-        if (shapes := tuple([array.shape for array in passed])) not in self._checked:
+        passed = [*map(at, self._passed)]
+        if (shapes := (*map(_shape_of, passed),)) not in self._checked:
             self._check(shapes)
         if cancellation.entered.managers and self._is_cancellable:
             return program(Context(self._resources, cancellation.endless_deadline()), passed)

@@ -2,8 +2,11 @@
 
 import functools
 import itertools
+import operator
 import threading
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from headrace._src.base.dtypes import Array
 from headrace._src.core.context import Context
@@ -14,6 +17,7 @@ from headrace._src.opkit.variables import kept, sealed
 from headrace._src.passes.updates import Deferred
 
 _acquire, _release = type(threading.RLock()).acquire, type(threading.RLock()).release
+_array_of, _base_of = operator.attrgetter("array"), operator.attrgetter("base")
 
 
 class Updater:
@@ -27,6 +31,7 @@ class Updater:
             each.shape for each in deferred.function.parameters[-len(self._variables) :]
         ]
         self._is_new = [each.op in ELEMENTWISE for each in deferred.function.results[self._first :]]
+        self._are_new = all(self._is_new)
         self._locks = [variable.lock for variable in deferred.locked]
 
     def run(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
@@ -49,17 +54,25 @@ class Updater:
                 held += filter(None, map(_acquire, [lock], [True], [wait_slice(context)]))
 
     def _run(self, context: Context, arguments: Sequence[Array]) -> list[Array]:
-        old = [variable.array for variable in self._variables]
-        if [array if array is None else array.shape for array in old] != self._shapes:
+        # Loops are left to `map`, since a step may have hundreds of variables and little else.
+        old = [*map(_array_of, self._variables)]
+        if [*map(getattr, old, itertools.repeat("shape"), itertools.repeat(None))] != self._shapes:
             return self._otherwise()(context, arguments)
-        results = self._body(context, [*arguments, *old])  # type: ignore[list-item]
-        own, new = results[: self._first], results[self._first :]
+        results = self._body(context, [*arguments, *old])
+        own, values = results[: self._first], results[self._first :]
         # Arithmetic may have been simplified away, and a caller may write to what it has.
         others = {*map(id, arguments), *map(id, own)}
-        values = []
-        for array, is_new in zip(new, self._is_new, strict=True):
-            is_ours = is_new and type(array.base) is not type(array) and id(array) not in others
-            values.append(sealed(array) if is_ours else kept(array))
+        are_views = np.ndarray in map(type, map(_base_of, values))
+        if self._are_new and not are_views and others.isdisjoint(map(id, values)):
+            for array in values:
+                array.setflags(False)
+        else:
+            values = [
+                sealed(x)
+                if is_new and type(x.base) is not type(x) and id(x) not in others
+                else kept(x)
+                for x, is_new in zip(values, self._is_new, strict=True)
+            ]
         try:
             self._write(values)
         except BaseException:  # Ctrl-C must not leave half of a step's updates.

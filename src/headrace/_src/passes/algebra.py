@@ -68,6 +68,20 @@ def drop_one(rewriter: Rewriter, node: Node) -> Any:
     return None
 
 
+@rule(MERGING, "BatchMatMulV2")
+def multiply_outer(rewriter: Rewriter, node: Node) -> Any:
+    """With one term in each sum, as behind a layer with one unit, a product is elementwise."""
+    left, right = node.inputs
+    if not is_sized(node) or not right.size or node.attrs["adj_x"] or node.attrs["adj_y"]:
+        return None
+    if left.static[-1] != 1 or left.dtype is not dtypes.float32:
+        return None
+    known = left.constant
+    if known is not None and known.flat[0] != 0 and (known == known.flat[0]).all():
+        return raw.BroadcastTo(right * known.flat[0] + 0.0, node.outputs[0].static)
+    return left * right + 0.0  # A sum starts from zero, so it is never minus zero.
+
+
 @rule(MERGING, "Reshape")
 def merge_reshapes(rewriter: Rewriter, node: Node) -> Any:
     if node.inputs[0].op != "Reshape" or not (is_sized(node) and node.inputs[0].inputs[0].size):
