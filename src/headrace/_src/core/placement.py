@@ -50,11 +50,6 @@ def requested() -> Device:
     return request if isinstance(request, Device) else resolve(request)
 
 
-def requested_name() -> str:
-    request = scope.request
-    return request.name if isinstance(request, Device) else request
-
-
 def ask_for(request: str | Device) -> str | Device:
     """Send this thread's ops to a device from now on. Gives the request that this replaces."""
     outer, scope.request = scope.request, request

@@ -19,9 +19,10 @@ from headrace._src.executor.recording import Recording
 from headrace._src.graph.ir import Function, Node
 from headrace._src.jit import support
 from headrace._src.passes import columns
+from headrace._src.passes.loops import is_enclosure
 from headrace._src.passes.optimise import specialised
 from headrace._src.passes.partition import partition
-from headrace._src.passes.scans import NoPlan
+from headrace._src.passes.scan_lists import NoPlan
 
 _MOST_PLANS = 64
 _MOST_ARENA_BYTES = 1 << 30
@@ -30,7 +31,7 @@ _LONGEST_GUARD = 64  # Elements. A longer input is no shape, so plans do not dep
 # In `auto` mode, shapes that have been seen this often are compiled, and so is this much work.
 CALLS_BEFORE_COMPILING = 2
 _WORK_TO_COMPILE_AT_ONCE = 100_000_000
-_SLIGHT_WORK = 1_000_000
+_SLIGHT_WORK, _MOST_DELAY = 1_000_000, 256  # A plan for such work pays after about so many calls.
 _LOSS = 4  # Wins that a lost bet undoes.
 _shape_of = operator.attrgetter("shape")
 
@@ -147,8 +148,8 @@ class Specialiser:
         seen = self._sightings[key] = self._sightings.get(key, 0) + 1
         size = sum([array.size for array in arguments])
         # Where there is little to gain, each further plan has to be asked for more often.
-        patience = self._patience + (size <= self._slight_size) * (len(self._plans) // 4) ** 4
-        is_due = self._is_eager or seen > patience
+        delay = min((len(self._plans) // 4) ** 4, _MOST_DELAY) if size <= self._slight_size else 0
+        is_due = self._is_eager or seen > self._patience + delay
         if not is_due and (seen > 1 or size <= self._light_size):
             return self._interpreter
         specs = [
@@ -194,7 +195,8 @@ class Specialiser:
                 return True
         # Work may grow with the square of the size, and sizing it up takes longer than light work.
         self._light_size = size * (_WORK_TO_COMPILE_AT_ONCE / max(work, 1)) ** 0.5
-        self._slight_size = size * (_SLIGHT_WORK / max(work, 1)) ** 0.5
+        if not any(map(is_enclosure, self._function.nodes)):  # A loop's work is not counted.
+            self._slight_size = size * (_SLIGHT_WORK / max(work, 1)) ** 0.5
         return False
 
     @runtime_metrics.counted_as_compiling

@@ -16,7 +16,7 @@ from headrace._src.core.registry import raw
 from headrace._src.graph.ir import Builder, Function, Node, Value
 from headrace._src.graph.order import reachable
 from headrace._src.passes.rewriter import Rewriter, Rule, rule
-from headrace._src.passes.scans import NoPlan
+from headrace._src.passes.scan_lists import NoPlan
 
 RULES: dict[str, list[Rule]] = {}
 

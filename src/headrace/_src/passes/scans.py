@@ -24,6 +24,7 @@ from headrace._src.passes.inlining import WHILE
 from headrace._src.passes.loops import LIST_OPS, enclosed, is_enclosure
 from headrace._src.passes.rewriter import Rewriter
 from headrace._src.passes.rounds import Round, over_rounds, taken
+from headrace._src.passes.scan_lists import Items, NoPlan, Written, last_rounds, require
 from headrace._src.passes.surgery import dtypes_of
 
 # Counts of rounds that are tried in turn. A plan has tables with an entry for each round.
@@ -54,46 +55,6 @@ def _scan_shape(inputs: list[Spec], *, body: Any, count: int, carried: int) -> l
     return [*shapes[:carried], *((count, *shape) for shape in shapes[carried:])]
 
 
-class NoPlan(Exception):
-    """For these shapes, a part cannot be compiled whole: its loop is no _Scan, say."""
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise NoPlan
-
-
-@dataclasses.dataclass(eq=False)
-class _Items:
-    """A TensorList or a TensorArray: either no item is set, or all are, as `tensor`."""
-
-    dtype: DType
-    length: int
-    shape: Shape
-    tensor: Value | None = None
-    is_array: bool = False  # An array changes in place, and a list never does.
-    clears: bool = False
-    is_spent: bool = False
-
-    def filled(self, tensor: Value) -> "_Items":
-        _require(self.tensor is None and tensor.size and tensor.dtype is self.dtype)
-        _require(tensor.rank and tensor.static[0] == self.length)
-        _require(Spec(self.dtype, self.shape).admits(tensor.static[1:]))
-        target = self if self.is_array else dataclasses.replace(self)
-        target.tensor = tensor
-        return target
-
-    def read(self, indices: Array, dtype: DType, shape: Shape = None) -> Value:
-        """The tensor to take these items from."""
-        _require(dtype is self.dtype and not self.is_spent)
-        _require(indices.size and 0 <= indices.min() <= indices.max() < self.length)
-        _require(not self.clears or len(np.unique(indices)) == indices.size)
-        self.is_spent = self.clears
-        if self.tensor is None or not Spec(dtype, shape).admits(self.tensor.static[1:]):
-            raise NoPlan
-        return self.tensor
-
-
 def _known(value: Value) -> Array:
     if value.constant is None:
         raise NoPlan
@@ -101,13 +62,13 @@ def _known(value: Value) -> Array:
 
 
 def _count(value: Value) -> int:
-    _require(value.rank == 0)
+    require(value.rank == 0)
     return int(_known(value))
 
 
 def _element_shape(value: Value) -> Shape:
     sizes = _known(value)
-    _require(sizes.ndim == 1 or sizes.tolist() == -1)
+    require(sizes.ndim == 1 or sizes.tolist() == -1)
     return tuple(None if size == -1 else size for size in sizes.tolist()) if sizes.ndim else None
 
 
@@ -126,7 +87,7 @@ class Compiler:
 
 
 class _Walk:
-    """Copies nodes to a rewriter, with an `_Items` in place of each list."""
+    """Copies nodes to a rewriter, with an `Items` in place of each list."""
 
     def __init__(self, compiler: Compiler, rewriter: Rewriter) -> None:
         self.compiler, self.rewriter = compiler, rewriter
@@ -142,7 +103,7 @@ class _Walk:
                 elif node.op.name in LIST_OPS:
                     results = self._list_op(node.op.name, inputs, node.attrs)
                 else:
-                    _require(all(isinstance(each, Value) for each in inputs))
+                    require(all(isinstance(each, Value) for each in inputs))
                     results = self.rewriter.apply(node.op, inputs, node.attrs)
                 values.update(zip(node.outputs, results, strict=True))
         return [values[value] for value in function.results]
@@ -151,46 +112,39 @@ class _Walk:
         first, dtype = inputs[0], attrs.get("element_dtype") or attrs.get("dtype") or dtypes.int32
         match name:
             case "TensorListReserve":
-                _require(_count(inputs[1]) > 0)
-                return [_Items(dtype, _count(inputs[1]), _element_shape(first))]
+                require(_count(inputs[1]) > 0)
+                return [Items(dtype, _count(inputs[1]), _element_shape(first))]
             case "TensorListFromTensor":
-                _require(first.size and first.rank)
-                return [_Items(dtype, first.static[0], _element_shape(inputs[1])).filled(first)]
+                require(first.size and first.rank)
+                return [Items(dtype, first.static[0], _element_shape(inputs[1])).filled(first)]
             case "TensorArrayV3":
-                _require(_count(first) > 0)
-                made = _Items(dtype, _count(first), attrs["element_shape"], is_array=True)
+                require(_count(first) > 0)
+                made = Items(dtype, _count(first), attrs["element_shape"], is_array=True)
                 made.clears = attrs["clear_after_read"]
                 return made, self.rewriter.constant(np.zeros((), np.float32), dtypes.float32)
             case "TensorListLength" | "TensorArraySizeV3":
                 return [self.rewriter.constant(np.array(first.length, np.int32), dtypes.int32)]
             case "TensorArrayScatterV3":
-                _require(_known(inputs[1]).tolist() == list(range(first.length)))
+                require(_known(inputs[1]).tolist() == list(range(first.length)))
                 first.filled(inputs[2])
                 return [inputs[3]]
             case "TensorListStack":
-                _require(attrs["num_elements"] in (-1, first.length))
+                require(attrs["num_elements"] in (-1, first.length))
                 return [first.read(np.arange(first.length), dtype, _element_shape(inputs[1]))]
             case "TensorArrayGatherV3":
-                _require((indices := _known(inputs[1])).ndim == 1)
+                require((indices := _known(inputs[1])).ndim == 1)
                 return [taken(first.read(indices, dtype, attrs["element_shape"]), indices)]
             case "TensorListGetItem" | "TensorArrayReadV3":
                 return [self.item(first, inputs[1], dtype)]
         changed = self.write(first, inputs[1], inputs[2])
         return [inputs[3] if first.is_array else changed]
 
-    def item(self, items: _Items, index: Value, dtype: DType) -> Value:
+    def item(self, items: Items, index: Value, dtype: DType) -> Value:
         place = np.array(_count(index))
         return raw.GatherV2(items.read(place, dtype), place, 0)
 
-    def write(self, items: _Items, index: Value, item: Value) -> Any:
+    def write(self, items: Items, index: Value, item: Value) -> Any:
         raise NoPlan
-
-
-class _Written:
-    """A list after its one write in the round."""
-
-    def __init__(self, items: _Items, indices: Array, item: Value) -> None:
-        self.items, self.indices, self.item = items, indices, item
 
 
 class _Loop(_Walk):
@@ -202,7 +156,7 @@ class _Loop(_Walk):
         self.steps = {at: step for at in range(len(inputs)) if (step := self._step(at)) is not None}
         self.count = self._rounds()
         self.round = Round(outer.rewriter, self.count)
-        self.written: dict[_Items, _Written] = {}
+        self.written: dict[Items, Written] = {}
         super().__init__(outer.compiler, self.round)
 
     def _step(self, position: int) -> int | None:
@@ -236,7 +190,7 @@ class _Loop(_Walk):
             if position in self.steps:
                 counters[arguments[-1]] = position
         (goes_on,) = test.inline(self.node.attrs["cond"], arguments)
-        _require(goes_on.dtype is dtypes.bool_)
+        require(goes_on.dtype is dtypes.bool_)
         for limit in _ROUND_LIMITS:
             known = {value: self._counted(at, limit) for value, at in counters.items()}
             answers = over_rounds(goes_on, known, limit)
@@ -246,7 +200,7 @@ class _Loop(_Walk):
                 return int(answers.argmin())
         raise NoPlan
 
-    def _reaches(self, items: _Items) -> bool:
+    def _reaches(self, items: Items) -> bool:
         """Whether the list was made just outside this loop, and not outside an enclosing one."""
         is_further = isinstance(self.outer, _Loop) and items in self.outer.inputs
         return items in self.inputs and not is_further
@@ -256,22 +210,22 @@ class _Loop(_Walk):
             raise NoPlan
         return indices
 
-    def item(self, items: _Items, index: Value, dtype: DType) -> Value:
-        _require(self._reaches(items))
+    def item(self, items: Items, index: Value, dtype: DType) -> Value:
+        require(self._reaches(items))
         indices = self._indices(index)
         with handled_by(self.outer.rewriter):
             whole = taken(items.read(indices, dtype), indices)
         return self.round.slice_of(whole)
 
-    def write(self, items: _Items, index: Value, item: Value) -> Any:
-        _require(self._reaches(items) and items.tensor is None and item.size)
-        written = _Written(items, self._indices(index), item)
+    def write(self, items: Items, index: Value, item: Value) -> Any:
+        require(self._reaches(items) and items.tensor is None and item.size)
+        written = Written(items, self._indices(index), item)
         # Two variables may start as one empty list, but an array is written once.
-        _require(not items.is_array or self.written.setdefault(items, written) is written)
+        require(not items.is_array or self.written.setdefault(items, written) is written)
         return written
 
     def _list_op(self, name: str, inputs: list[Any], attrs: dict[str, Any]) -> Sequence[Any]:
-        _require(name.endswith(("Item", "ReadV3", "WriteV3")) and isinstance(inputs[0], _Items))
+        require(name.endswith(("Item", "ReadV3", "WriteV3")) and isinstance(inputs[0], Items))
         return super()._list_op(name, inputs, attrs)
 
     def results(self) -> list[Any]:
@@ -281,17 +235,17 @@ class _Loop(_Walk):
         for position, value in enumerate(inputs):
             if position in self.steps:
                 arguments.append(inner.counter(self._counted(position, self.count), value.dtype))
-            elif isinstance(value, _Items):
+            elif isinstance(value, Items):
                 arguments.append(value)
             elif self._is_fixed(position):
                 arguments.append(inner.fixed(value))
             else:
-                _require(value.size)
+                require(value.size)
                 carried.append(position)
                 arguments.append(inner.parameter(Spec(value.dtype, value.shape)))
         after = self.through(enclosed(self.body, self.compiler.may_compile), arguments)
-        _require(all(after[at].shape == inputs[at].shape for at in carried))
-        writes = [*self.written.values(), *(each for each in after if isinstance(each, _Written))]
+        require(all(after[at].shape == inputs[at].shape for at in carried))
+        writes = [*self.written.values(), *(each for each in after if isinstance(each, Written))]
         states = [after[at] for at in carried]
         # Keras keeps a cell's last output by writing one place again and again.
         is_last = [each.items.length == 1 and each.item in states for each in writes]
@@ -306,15 +260,15 @@ class _Loop(_Walk):
             results[at] = value
         filled, stacks = {}, iter(outputs[len(carried) :])
         for each, last in zip(writes, is_last, strict=True):
-            rounds = _last_rounds(each)
+            rounds = last_rounds(each)
             if last:
                 tensor = raw.Reshape(outputs[states.index(each.item)], (1, *each.item.static))
             else:
                 tensor = taken(next(stacks), rounds)
             filled[each] = each.items.filled(tensor)
         for at, (value, result) in enumerate(zip(inputs, after, strict=True)):
-            if isinstance(value, _Items) and result is not value:
-                _require(isinstance(result, _Written) and self._goes_round(at))
+            if isinstance(value, Items) and result is not value:
+                require(isinstance(result, Written) and self._goes_round(at))
                 results[at] = filled[result]
         return results
 
@@ -333,21 +287,10 @@ class _Loop(_Walk):
         )
         body = Function(self.body.name, [*starts, *sliced, *fixed], inner.nodes, results).pruned()
         body = self.compiler.finished(body)
-        _require(all(is_weight(n.outputs[0]) or self.compiler.lowers(n) for n in body.nodes))
+        require(all(is_weight(n.outputs[0]) or self.compiler.lowers(n) for n in body.nodes))
         inputs = [*starts.values(), *sliced.values(), *fixed.values()]
-        _require(results and all(value.size for value in (*inputs, *body.results)))
+        require(results and all(value.size for value in (*inputs, *body.results)))
         attrs = {"body": body, "count": self.count, "carried": len(starts), "sliced": len(sliced)}
         attrs |= {"Tin": dtypes_of(inputs), "Tout": dtypes_of(results)}
         self.outer.rewriter.name = self.node.name
         return list(self.outer.rewriter.keep(_Scan, inputs, _Scan.complete(attrs)))
-
-
-def _last_rounds(written: _Written) -> Array:
-    """For each item of a list, the last round that writes it."""
-    items, indices = written.items, written.indices
-    _require(0 <= indices.min() <= indices.max() < items.length)
-    _require(len(indices) == items.length or not items.is_array)
-    rounds = np.full(items.length, -1)
-    np.maximum.at(rounds, indices, np.arange(len(indices)))
-    _require(rounds.min() >= 0)
-    return rounds
