@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.base import dtypes, runtime_metrics
+from headrace._src.base import runtime_metrics
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.context import Context
-from headrace._src.core.op import KERNEL_FAULTS, check_sizes
+from headrace._src.core.op import KERNEL_FAULTS
 from headrace._src.core.signature import Body
+from headrace._src.executor.checks import checker
 from headrace._src.executor.recording import Recording
-from headrace._src.executor.unrolled import REMEMBERED_SHAPES, Attempt, Step, explained, unrolled
+from headrace._src.executor.unrolled import Attempt, Step, explained, unrolled
 from headrace._src.graph.ir import MERGES, SWITCHES, Function, Node, Value, has_dead_values
 from headrace._src.opkit.branching import chosen_branch
 
@@ -33,31 +34,6 @@ def _getter(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
     return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
 
-def _checker(node: Node) -> Callable[[Sequence[Array]], None] | None:
-    """Runs the shape rule on inputs that it has not passed yet. None if that is never needed."""
-    read = [p for p in node.op.read_positions(node.attrs) if node.inputs[p].constant is None]
-    if not node.fault and not read and all(value.is_static for value in node.inputs):
-        check_sizes(node.outputs)
-        return None
-    if not node.fault and any(node.functions()) and node.op.name not in ("Case", "StatelessCase"):
-        return None  # The nodes inside check their own inputs.
-    passed: set[tuple[Any, ...]] = set()
-    holds_objects = any(node.inputs[position].dtype is dtypes.string for position in read)
-
-    def check(arrays: Sequence[Array]) -> None:
-        key: tuple[Any, ...] = tuple([array.shape for array in arrays])
-        for position in read:
-            array = arrays[position]
-            key += (tuple(array.flat) if holds_objects else array.tobytes(),)
-        if key not in passed:
-            node.op.validate(arrays, node.attrs)
-            if len(passed) >= REMEMBERED_SHAPES:
-                passed.clear()
-            passed.add(key)
-
-    return check
-
-
 def body_of(function: Function, bind: Binder, attempts: Attempts | None = None) -> Body:
     """A callable for the function. One that only calls another adds no cost to the call."""
     match function.nodes:
@@ -68,7 +44,7 @@ def body_of(function: Function, bind: Binder, attempts: Attempts | None = None) 
                 body = bind(node, node.attrs["f"])
                 used = _getter(list(map(function.parameters.index, node.inputs)))
                 return lambda context, arguments: body(context, used(arguments))
-    return Interpreter(function, bind, attempts)
+    return Interpreter(function, bind, attempts).__call__  # A method is quicker to call.
 
 
 class Interpreter:
@@ -99,7 +75,7 @@ class Interpreter:
                     node,
                     _getter([slots[value] for value in node.inputs]),
                     attempts(node) if attempts else None,
-                    _checker(node),
+                    checker(node),
                     node.op.bind(node.map_functions(functools.partial(bind, node))),
                     node.op.takes_context,
                     slice(first, first + len(node.outputs)),

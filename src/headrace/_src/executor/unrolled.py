@@ -15,10 +15,9 @@ from headrace._src.core.context import OWNER_ATTR
 from headrace._src.core.eager import KERNEL_FAULTS, as_held
 from headrace._src.core.signature import Body, nest
 from headrace._src.core.spec import Spec
+from headrace._src.executor.checks import REMEMBERED_SHAPES, Check
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.opkit.slicing import Masks, numpy_index
-
-REMEMBERED_SHAPES = 256
 
 # Tries a quicker way to a node's results. It gives None where the NumPy kernel has to run.
 Attempt = Callable[..., list[Array] | None]
@@ -27,7 +26,7 @@ Attempt = Callable[..., list[Array] | None]
 class Step(NamedTuple):
     node: Node
     attempt: Attempt | None
-    check: Callable[[Sequence[Array]], None] | None
+    check: Check | None
     run: Callable[..., list[Array]]
 
 
@@ -125,7 +124,7 @@ def _key(node: Node, names: dict[Value, str]) -> str:
     return "".join(parts)
 
 
-def _remembering(check: Callable[[Sequence[Array]], None]) -> tuple[set[Any], Callable[..., None]]:
+def _remembering(check: Check) -> tuple[set[Any], Callable[..., None]]:
     passed: set[Any] = set()
 
     def check_new(key: Any, arrays: Sequence[Array]) -> None:
