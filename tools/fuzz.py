@@ -95,7 +95,7 @@ def main():
     add("--start", type=int, default=0, help="the first seed")
     add("--seconds", type=float, default=float("inf"), help="stop after this long")
     add("--compiled", type=float, default=0.1, help="the share to compare with compiled code")
-    add("--cases", type=Path, help="spoil these published models; see check_tuning.py")
+    add("--cases", type=Path, help="spoil these published models; see cases.py")
     add("--only", metavar="KIND:SEED", help="one trial, in this process; its files are kept")
     options = parser.parse_args()
     kinds = [options.only.partition(":")[0]] if options.only else options.kinds
