@@ -166,3 +166,35 @@ def test_convert_writes_a_module_with_the_weights(saved, command, tmp_path):  # 
     command("convert", saved, "a.mlir", "--shape", "x=-1,70").refuses("NAME=SIZE")
     command("convert", saved, "a.pb", "--shape", "x=2,70").refuses(".mlir")
     assert not list(tmp_path.glob("a.*"))
+
+
+def test_the_host_and_the_device_use_a_variable_in_the_programs_order(device):
+    v = tf.Variable(1.0)
+
+    @tf.function
+    def step(x):
+        with tf.device(device):
+            v.assign_add(x)
+        added = v.read_value()
+        with tf.device(device):
+            doubled = v * 2
+        v.assign(0.0)
+        return added, doubled
+
+    assert [float(each) for each in step(tf.constant(2.0))] == [3, 6]
+    assert float(v) == 0
+
+
+def test_a_step_there_can_have_a_collective(device, only_xla):
+    with tf.ParallelDevice([device, device]) as both:
+        v = tf.Variable(1.0)
+
+        @tf.function
+        def step(x):
+            with tf.GradientTape() as tape:
+                loss = (v * x) ** 2
+            v.assign_sub(tf.collective.all_reduce(tape.gradient(loss, v), "mean") / 10)
+
+        step(both.pack([1.0, 2.0]))
+    assert [float(each) for each in both.unpack(v)] == [0.5, 0.5]
+    assert any("stablehlo.subtract" in text for text in only_xla)

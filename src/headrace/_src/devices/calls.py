@@ -39,9 +39,12 @@ def spread(
     """The outputs of an op that holds functions or a model, or None if it runs as others do."""
     if op.takes_functions:
         is_near = all(device.reaches(home_of(x)) for x in inputs if x._dtype is dtypes.resource)
-        if is_near and not attrs.is_placed and not device.is_remote:
+        is_call = op.name.endswith("PartitionedCall")
+        # XLA cannot wait for other devices, so the host does that between its pieces.
+        is_cut = is_call and not device.is_host_memory and attrs["f"].communicates
+        if is_near and not (attrs.is_placed or device.is_remote or is_cut):
             return None
-        if op.name.endswith("PartitionedCall"):
+        if is_call:
             return _call(attrs["f"], device, inputs)
         owner = variant = None
     else:

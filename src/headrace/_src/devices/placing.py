@@ -1,6 +1,6 @@
 """Gives each node of a function its device."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.base import dtypes
@@ -38,7 +38,7 @@ class Placer:
         self.homes = homes
         self.resolved: dict[str, Device] = {}
         # The CPU devices of one process are worth telling apart only if they wait for each other.
-        self._merges_cpus = not any(node.op.is_communication for node in function.walk())
+        self._merges_cpus = not function.communicates
         self._cpu = default if default.is_host_memory else HOST_DEVICE
 
     def asked_by(self, node: Node, around: Device | None = None, is_exact: bool = False) -> Device:
@@ -70,6 +70,16 @@ class Placer:
     def home_for(self, handle: Value, device: Device) -> Device:
         home = self.homes[handle]
         return home.homes[home.choice(device)] if isinstance(home, Packed) else home
+
+    def store_of(self, handle: Value, device: Device) -> Hashable:
+        """Equal for handles that may lead to one resource.
+
+        Devices that wait for each other must not wait for more, so they go by the handle alone.
+        """
+        if not self._merges_cpus:
+            return handle
+        home = self.home_for(handle, device)
+        return HOST_DEVICE if home.is_host_memory else home
 
     def _suits(self, device: Device, node: Node, homes: Sequence[Device], asked: Device) -> bool:
         if not all(device.reaches(x) or (device.is_custom and x.is_host_memory) for x in homes):

@@ -88,7 +88,7 @@ class XlaDevice(Device):
         return tensor._array if is_shape else tensor._payload.array
 
     def has_kernel(self, op: Any) -> bool:
-        return op.name != "_Callback"
+        return op.name != "_Callback" and not op.is_communication
 
     def execute(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> Sequence[Tensor]:
         self.backend()  # Without JAX, every op says so.

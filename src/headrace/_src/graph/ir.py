@@ -121,6 +121,11 @@ class Function:
         """Whether any node asks for a device."""
         return any(node.device for node in self.walk())
 
+    @functools.cached_property
+    def communicates(self) -> bool:
+        """Whether any node waits for other devices."""
+        return any(node.op.is_communication for node in self.walk())
+
     def walk(self) -> Iterator[Node]:
         """Every node, those of nested functions too, each function once."""
         seen, pending = {self}, [self]

@@ -43,8 +43,7 @@ class _Kind:
         if any(part in op.name for part in _UNSURE_ON_INTEGERS):
             self.is_sure &= not any(dtype.is_integer for dtype in attrs.dtypes)
         self.may_wait = op.takes_context or op.stateful
-        inner = [node.op for node in attrs["f"].walk()] if op.takes_functions else []
-        self.communicates = any(each.is_communication for each in (op, *inner))
+        self.communicates = attrs["f"].communicates if op.takes_functions else op.is_communication
         self.shapes: dict[Any, tuple[list[Shape], int | None]] = {}
 
 
