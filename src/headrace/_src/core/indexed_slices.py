@@ -42,6 +42,11 @@ class IndexedSlices(Composite):
         return self._values.dtype
 
     @property
+    def device(self) -> str:
+        """Where the values are."""
+        return self._values.device
+
+    @property
     def shape(self) -> TensorShape:
         """The shape of the whole tensor, as far as it is known."""
         known = None if self._dense_shape is None else static_value(self._dense_shape)
@@ -58,8 +63,8 @@ class IndexedSlices(Composite):
         return IndexedSlices(-self._values, self._indices, self._dense_shape)
 
     def __repr__(self) -> str:
-        shape = "" if self._dense_shape is None else f", dense_shape={self._dense_shape}"
-        return f"IndexedSlices(indices={self._indices}, values={self._values}{shape})"
+        shape = "" if self._dense_shape is None else f", dense_shape={self._dense_shape!s}"
+        return f"IndexedSlices(indices={self._indices!s}, values={self._values!s}{shape})"
 
     @property
     def _components(self) -> list[Any]:

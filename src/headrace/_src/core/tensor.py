@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.base.dtypes import Array, DType
+from headrace._src.core.registry import raw
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor_operators import TensorOperators
 from headrace._src.core.tensor_shape import TensorShape
@@ -84,6 +85,13 @@ class Tensor(TensorOperators):
         array = self._array
         return array.copy() if array.ndim else array[()]
 
+    def cpu(self) -> "Tensor":
+        """The same value, on this process's CPU."""
+        from headrace._src.core import placement  # Most programs never need it.
+
+        with placement.asking_for(local_task.cpu):
+            return raw.Identity(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy or (dtype is not None and dtype != self._array.dtype):
             return np.array(self._array, dtype)
@@ -115,7 +123,7 @@ class Tensor(TensorOperators):
         return 1, 0
 
     def __bool__(self) -> bool:
-        return bool(self._array)
+        return self._array.size > 0 and bool(self._array)
 
     def __int__(self) -> int:
         return int(self._only())
@@ -181,7 +189,7 @@ def is_literal(tensor: Tensor) -> bool:
 
 def value_text(array: Array, show: Any) -> str:
     """An array as a tensor's text has it: on lines of its own if it needs several."""
-    text = show(array) if array.ndim else str(array.item() if show is str else array[()])
+    text = show(array) if array.ndim else show(array[()] if show is str else array.item())
     return f"\n{text}" if "\n" in text else text
 
 

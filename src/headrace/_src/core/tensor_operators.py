@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace._src.base import dtypes
+from headrace._src.base.errors import InvalidArgumentError
 from headrace._src.core.registry import raw
 from headrace._src.core.subscripts import subscript
 
 Binary = Callable[[Any, Any], Any]
+
+
+class _UnfitTermError(InvalidArgumentError, TypeError):
+    """For `+` alone, TensorFlow raises the first when it runs and the second when it traces."""
 
 
 def _named(name: str) -> Binary:
@@ -31,7 +36,10 @@ def _add(x: Any, y: Any) -> Any:
         is_text = x._dtype is dtypes.string
     except AttributeError:
         is_text = y._dtype is dtypes.string
-    return (raw.Add if is_text else raw.AddV2).pair(x, y)
+    try:
+        return (raw.Add if is_text else raw.AddV2).pair(x, y)
+    except TypeError as error:
+        raise _UnfitTermError(None, None, str(error)) from None
 
 
 def _multiply(x: Any, y: Any) -> Any:
@@ -142,6 +150,8 @@ class TensorOperators:
     def ref(self) -> "Reference":
         """A hashable stand-in, for use as a key."""
         return Reference(self)
+
+    experimental_ref = ref
 
 
 class Reference:

@@ -154,6 +154,12 @@ class Variable(TensorOperators, Trackable):
         self._state.write(array)
         self._handle = Tensor(box(self._state), dtypes.resource)
 
+    def __copy__(self) -> "Variable":
+        """Another object for the same storage. Only a deep copy has storage of its own."""
+        same = object.__new__(type(self))
+        vars(same).update(vars(self))
+        return same
+
     def __getstate__(self) -> dict[str, Any]:
         with handled_by(None):  # An executor may still have writes to make.
             return vars(self) | {"_state": self.read_value()._array, "_handle": None}
@@ -185,6 +191,15 @@ class Variable(TensorOperators, Trackable):
     def get_shape(self) -> TensorShape:
         """The same as `shape`."""
         return self._shape
+
+    def set_shape(self, shape: Any) -> None:
+        """State more of the shape. It must agree with what is known."""
+        self._shape = self._shape.merge_with(shape)
+
+    @property
+    def initializer(self) -> Any:
+        """None: outside a Graph, a variable has its value from the start."""
+        return None
 
     @property
     def name(self) -> str:
@@ -335,6 +350,18 @@ class Variable(TensorOperators, Trackable):
     scatter_nd_sub = _scatter_nd("ResourceScatterNdSub", "Subtract from")
     scatter_nd_min = _scatter_nd("ResourceScatterNdMin", "Lower, to the given values,")
     scatter_nd_max = _scatter_nd("ResourceScatterNdMax", "Raise, to the given values,")
+
+    def batch_scatter_update(
+        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> "Variable":
+        """As `scatter_update`, for each position along all but the last axis of the indices."""
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise TypeError(f"sparse_delta must be IndexedSlices, got {sparse_delta!r:.80}")
+        indices, values = raw.Cast(sparse_delta.indices, DstT=dtypes.int64), sparse_delta.values
+        batch = raw.Where(indices == indices)[:, :-1]
+        places = raw.ConcatV2([batch, raw.Reshape(indices, [-1, 1])], 1)
+        shape = raw.ConcatV2([raw.Shape(indices), raw.Shape(places)[1:]], 0)
+        return self.scatter_nd_update(raw.Reshape(places, shape), values)
 
     __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = map(
         _in_place, ["+", "-", "*", "/", "**"]
