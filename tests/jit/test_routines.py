@@ -83,6 +83,7 @@ def ngrams(draw):
 
 def comparison(draw):
     texts = draw.texts(*draw.below(5, draw.below(3) + 1), most=2)
+    texts = texts if draw.below(5) else texts.repeat(300)
     return draw.one(raw.Equal, raw.NotEqual), [texts, box(draw.text(2))], {}
 
 
@@ -134,6 +135,18 @@ def unsorted_sum(draw):
 def filled_rows(draw):
     indices, shape = draw.sparse(draw.below(5))
     return raw.SparseFillEmptyRows, [indices, draw.below(9, len(indices)), shape, np.array(-2)], {}
+
+
+def embedded_rows(draw):
+    indices, shape = draw.sparse(draw.below(5), 9)
+    ids = draw.spoiled(draw.below(6, len(indices)) - 1)
+    attrs = {"combiner": draw.one("Sum", "Mean", "SqrtN")}
+    return raw._EmbedRows, [draw.floats(5, draw.one(1, 20)), indices, ids, shape], attrs
+
+
+def places(draw):
+    mask = draw.below(draw.one(2, 30), draw.below(5), draw.below(40)) == 0
+    return raw.Where, [draw.one(mask, mask.T)], {}
 
 
 def gathered_texts(draw):
@@ -204,6 +217,9 @@ def parser(draw):
     )
 
 
+SUMS = segments, unsorted_sum, embedded_rows
+
+
 def node_and_arrays(op, inputs, attrs):
     builder, arrays = Builder(), []
 
@@ -223,7 +239,7 @@ def node_and_arrays(op, inputs, attrs):
     "make",
     [
         *(split, ngrams, comparison, buckets, cross, lookup, parser, segments, unsorted_sum),
-        *(filled_rows, gathered_texts, bincount, padded_rows),
+        *(filled_rows, embedded_rows, places, gathered_texts, bincount, padded_rows),
     ],
 )
 def test_forms_agree_with_kernels(make):
@@ -243,7 +259,7 @@ def test_forms_agree_with_kernels(make):
         assert repr([array.tolist() for array in arrays]) == before
         if got:
             assert want is not None, (node.attrs, arrays)
-            harness.assert_close(got, want, 2e-6 if make in (segments, unsorted_sum) else 0)
+            harness.assert_close(got, want, 2e-6 if make in SUMS else 0)
             taken += 1
     assert taken > ROUNDS / 4
 

@@ -49,8 +49,11 @@ def ragged_work():
             raw.StridedSlice(shape, [1], [2], [1], shrink_axis_mask=1), DstT=at.dtype
         )
         some = raw.Reshape(words, raw.Pack([at, longest]))
+        start = raw.Pack([at - 3])
+        last = raw.Pack([raw.StridedSlice(words, start, raw.Pack([longest * 2]), [1])])
+        twice = raw.ConcatV2([last, last], 1)
         noise = raw.RandomUniform([2], dtype=dtypes.float32, seed=3, seed2=4)
-        results = [third, longest, some, *raw.Unpack(indices, num=2, axis=1), noise, texts]
+        results = [third, longest, some, twice, *raw.Unpack(indices, num=2, axis=1), noise, texts]
     return builder.finish("ragged", results)
 
 

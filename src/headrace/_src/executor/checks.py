@@ -31,6 +31,7 @@ _COMPARING = {
         "Mean Min Pack Prod Select Shape Size Softmax Squeeze Sum Transpose Unique Where ZerosLike",
         "LookupTableFindV2 RaggedTensorToSparse SparseCross SparseFillEmptyRows SparseReshape",
         "SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum StringNGrams TensorListSetItem",
+        "_EmbedRows",
     )
     for name in line.split()
 }

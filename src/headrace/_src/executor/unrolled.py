@@ -3,7 +3,6 @@
 In a graph of small ops, going through a list of steps costs as much as their kernels do.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ from headrace._src.core.eager import KERNEL_FAULTS, as_held
 from headrace._src.core.signature import Body, nest
 from headrace._src.core.spec import Spec
 from headrace._src.executor.checks import REMEMBERED_SHAPES, Check
+from headrace._src.executor.shortcuts import shortcut
 from headrace._src.graph.ir import Function, Node, Value
-from headrace._src.opkit.slicing import Masks, numpy_index
 
 # Tries a quicker way to a node's results. It gives None where the NumPy kernel has to run.
 Attempt = Callable[..., list[Array] | None]
@@ -40,7 +39,7 @@ def unrolled(function: Function, steps: Sequence[Step]) -> Body:
     """Only names made here go into the text. All that comes from the graph is in `scope`."""
     names = {value: f"v{number}" for number, value in enumerate(function.parameters)}
     names |= {x: f"v{at}_{x.index}" for at, step in enumerate(steps) for x in step.node.outputs}
-    scope: dict[str, Any] = {"ndarray": np.ndarray, "as_held": as_held, "FAULTS": KERNEL_FAULTS}
+    scope: dict[str, Any] = {"ndarray": np.ndarray, "array": np.asarray, "as_held": as_held}
     last_uses = {x: at for at, (node, *_) in enumerate(steps) for x in node.inputs + node.outputs}
     last_uses |= dict.fromkeys(function.results, len(steps))
     constants = {value for value in last_uses if value not in names}
@@ -68,8 +67,8 @@ def unrolled(function: Function, steps: Sequence[Step]) -> Body:
             lines.append(f"{listed(node.outputs)} = attempt{at}({given}) or run{at}({given})")
         elif kernel := None if OWNER_ATTR in node.attrs else node.op.nested_kernel(node.attrs):
             nested = nest(node.op.signature.inputs, node.attrs, node.inputs)
-            if shortcut := _shortcut(node):
-                kernel, nested = shortcut, nested[:1]
+            if found := shortcut(node):
+                kernel, nested = found[0], nested[: found[1]]
             scope[f"run{at}"] = kernel
             inputs = [names[x] if isinstance(x, Value) else listed(x) for x in nested]
             outputs = listed(node.outputs) if node.outputs[1:] else names[node.outputs[0]]
@@ -78,7 +77,8 @@ def unrolled(function: Function, steps: Sequence[Step]) -> Body:
                 name, held = names[value], f"held_{names[value]}"
                 scope[held] = numpy_dtype(value.dtype)
                 lines.append(f"if type({name}) is not ndarray or {name}.dtype is not {held}:")
-                lines.append(f" {name} = as_held({name}, {held})")
+                is_number = f"type({name}) is {held}.type" if scope[held].kind in "bif" else "False"
+                lines.append(f" {name} = array({name}) if {is_number} else as_held({name}, {held})")
         else:
             scope[f"run{at}"], scope[f"name{at}"] = run, node.name
             inputs += [f"context=context.at(name{at})"] * node.op.takes_context
@@ -93,25 +93,9 @@ def unrolled(function: Function, steps: Sequence[Step]) -> Body:
             f" return {listed(function.results)}",
         ]
     )
-    scope["explain"] = explain
+    scope |= {"explain": explain, "FAULTS": KERNEL_FAULTS}
     exec(compile(text, "<graph>", "exec"), scope)
     return scope.pop("body")
-
-
-def _shortcut(node: Node) -> Callable[[Any], Any] | None:
-    """One call into NumPy, on the first input, for the ops that work out sizes and positions."""
-    if not node.inputs or node.fault:
-        return None
-    (first, *others), result = node.inputs, node.outputs[0]
-    is_index = {first.dtype, result.dtype} <= {dtypes.int32, dtypes.int64}
-    match node.op.name, [value.constant for value in others]:
-        case "StridedSlice", [np.ndarray() as begin, np.ndarray() as end, np.ndarray() as step]:
-            return operator.itemgetter(numpy_index(begin, end, step, Masks.of(node.attrs)))
-        case "Pack", _ if is_index and result.rank == 1:
-            return np.array
-        case "Cast", _ if is_index:
-            return operator.methodcaller("astype", numpy_dtype(result.dtype))
-    return None
 
 
 def _key(node: Node, names: dict[Value, str]) -> str:

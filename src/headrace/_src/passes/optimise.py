@@ -12,16 +12,18 @@ from headrace._src.passes import (
     algebra,
     columns,
     dilation,
+    embeddings,
     inlining,
     layout,
     scans,
+    sizes,
     strides,
     variables,
 )
 from headrace._src.passes.rewriter import joined, rewrite
 from headrace._src.passes.structure import structured
 
-_GENERAL = joined(inlining.RULES, algebra.ANY_SHAPE, dilation.RULES)
+_GENERAL = joined(inlining.RULES, algebra.ANY_SHAPE, dilation.RULES, sizes.RULES, embeddings.RULES)
 # The rules for known shapes. The second stage learns from the first which values are shared.
 _FIRST = joined(layout.RULES, algebra.MERGING, strides.EXPOSING)
 _SECOND = joined(strides.RULES, algebra.MERGING, algebra.FOLDING, layout.JOINING)

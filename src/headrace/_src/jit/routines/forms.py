@@ -20,9 +20,11 @@ _MAKERS = {
         "hashing.cross": ["SparseCross"],
         "lookups.lookup": ["LookupTableFind", "LookupTableFindV2"],
         "sparse.bincount": ["Bincount", "DenseBincount"],
+        "sparse.embedded_rows": ["_EmbedRows"],
         "sparse.filled_rows": ["SparseFillEmptyRows"],
         "sparse.gathered_texts": ["GatherNd"],
         "sparse.padded_rows": ["RaggedTensorToTensor"],
+        "sparse.places": ["Where"],
         "sparse.sparse_segments": [*_SEGMENTS, *(f"{x}WithNumSegments" for x in _SEGMENTS)],
         "sparse.unsorted_sum": ["UnsortedSegmentSum"],
         "strings.comparison": ["Equal", "NotEqual"],
@@ -41,6 +43,8 @@ class GaveUp(Exception):
 def may_have_form(node: Node) -> bool:
     if node.op.name in _ONLY_ON_STRINGS and node.inputs[0].dtype is not dtypes.string:
         return False
+    if node.op.name == "Where":
+        return node.inputs[0].dtype is dtypes.bool_ and node.inputs[0].rank == 2
     return node.op.name in _MAKERS and not node.fault
 
 

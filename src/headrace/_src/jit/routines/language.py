@@ -49,6 +49,8 @@ float_at: Any = Primitive("float_at")
 square_root: Any = Primitive("square_root")
 # (Texts, position, length) -> the Bytes of a new string there, which must all be written.
 new_text: Any = Primitive("new_text")
+# (Texts) -> Ints that are equal where two elements are one object. They must only be read.
+identities: Any = Primitive("identities")
 # (function, an element of Texts) -> the low 64 bits of the integer that it returns.
 result_of: Any = Primitive("result_of")
 

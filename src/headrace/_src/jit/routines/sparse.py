@@ -6,6 +6,7 @@ from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array
 from headrace._src.graph.ir import Node
 from headrace._src.jit.routines.calling import (
+    BYTES,
     FLAGS,
     FLOATS,
     INTS,
@@ -15,7 +16,16 @@ from headrace._src.jit.routines.calling import (
     routine,
     sized,
 )
-from headrace._src.jit.routines.language import Flags, Floats, Ints, Texts, inlined, square_root
+from headrace._src.jit.routines.language import (
+    Bytes,
+    Flags,
+    Floats,
+    Ints,
+    Texts,
+    eight_bytes,
+    inlined,
+    square_root,
+)
 
 _SUM, _MEAN, _ROOT = range(3)
 _COMBINERS = {"SparseSegmentSum": _SUM, "SparseSegmentMean": _MEAN, "SparseSegmentSqrtN": _ROOT}
@@ -72,6 +82,31 @@ def sparse_segments(node: Node) -> Form | None:
         sums = np.zeros(sized(segments * width), FLOATS)
         _combine(table, rows, ids, combiner, np.empty(width, FLOATS), sums)
         return [sums.reshape(segments, *table.shape[1:])]
+
+    return run
+
+
+@routine
+def _keep_present(indices: Ints, ids: Ints, rows: Ints, kept: Ints) -> int:
+    count, rank = 0, len(indices) // max(len(ids), 1)
+    for at in range(len(ids)):
+        if ids[at] >= 0:
+            rows[count], kept[count] = indices[at * rank], ids[at]
+            count += 1
+    return count
+
+
+def embedded_rows(node: Node) -> Form:
+    combiner = _COMBINERS[f"SparseSegment{node.attrs['combiner']}"]
+
+    def run(table: Array, indices: Array, ids: Array, shape: Array) -> list[Array]:
+        if len(ids) != len(indices) or not (table.size and table.flags.c_contiguous):
+            raise GaveUp
+        rows, kept = np.empty(len(ids), INTS), np.empty(len(ids), INTS)
+        count, width = _keep_present(indices, ids, rows, kept), table.shape[1]
+        sums = np.zeros((sized(shape.item(0) * width) // width, width), FLOATS)
+        _combine(table, kept, rows[:count], combiner, np.empty(width, FLOATS), sums)
+        return [sums]
 
     return run
 
@@ -143,6 +178,31 @@ def filled_rows(node: Node) -> Form | None:
         return [new_indices, new_values, is_empty, places]
 
     return run if node.attrs["T"] is dtypes.int64 else None
+
+
+@routine
+def _places_of(mask: Bytes, width: int, places: Ints) -> None:
+    """The row and the column of each flag that is set."""
+    at, count, row, row_start = 0, 0, 0, 0
+    while at < len(mask):
+        if at + 8 <= len(mask) and not eight_bytes(mask, at):
+            at += 8
+        else:
+            if mask[at]:
+                while at >= row_start + width:
+                    row, row_start = row + 1, row_start + width
+                places[2 * count], places[2 * count + 1] = row, at - row_start
+                count += 1
+            at += 1
+
+
+def places(node: Node) -> Form:
+    def run(mask: Array) -> list[Array]:
+        found = np.empty((sized(np.count_nonzero(mask)), 2), INTS)
+        _places_of(mask.view(BYTES), mask.shape[1], found)
+        return [found]
+
+    return run
 
 
 @routine

@@ -21,12 +21,14 @@ from headrace._src.jit.routines.language import (
     Flags,
     Ints,
     Texts,
+    identities,
     inlined,
     new_text,
 )
 from headrace._src.opkit.strings import objects
 
 _WHITE_SPACE = b" \t\n\v\f\r"
+_BLOCK = 256
 _NO_TEXTS = np.empty(0, TEXTS)
 # What becomes of empty tokens. The first version of the op finds none in an empty string.
 _DROPPED, _KEPT_BETWEEN, _KEPT, _SINGLE_BYTES = range(4)
@@ -168,9 +170,22 @@ def ngrams(node: Node) -> Form | None:
 
 @routine
 def _compare(texts: Texts, other: Bytes, if_equal: int, results: Flags) -> None:
-    assert len(results) == len(texts)
-    for at in range(len(texts)):
-        results[at] = are_equal(texts[at], other) == if_equal
+    """Padding is one object many times over, so a block that is all one is looked into once."""
+    start = 0
+    while start < len(texts):
+        stop = min(start + _BLOCK, len(texts))
+        block, own = texts[start:stop], results[start:stop]
+        addresses, differences = identities(block), 0
+        for at in range(len(block)):
+            differences |= addresses[at] ^ addresses[0]
+        if differences:
+            for at in range(len(block)):
+                own[at] = are_equal(block[at], other) == if_equal
+        else:
+            result = are_equal(block[0], other) == if_equal
+            for at in range(len(block)):
+                own[at] = result
+        start = stop
 
 
 def comparison(node: Node) -> Form | None:

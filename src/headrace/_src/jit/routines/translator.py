@@ -227,6 +227,8 @@ class _Call:
                 place = machine.place(texts, index)
                 machine.put(place, made := machine.new_text("null", length))
                 return machine.as_view(Value("Text", made))
+            case "identities", [Value("Texts", texts)]:
+                return Value("Ints", texts)
             case "result_of", [function, Value("Text") as text]:
                 result = machine.call("PyObject_CallOneArg", function, text)
                 machine.require(f"ne ptr {result}, null")
