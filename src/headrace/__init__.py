@@ -30,7 +30,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
         "api.custom_gradients": "custom_gradient grad_pass_through recompute_grad",
         "api.device_spec": "DeviceSpec",
         "api.diagnostics": "get_logger",
-        "api.graphs": "gradients import_graph_def",
+        "api.graph_gradients": "gradients",
+        "api.graphs": "import_graph_def",
         "api.hessians": "hessians",
         "api.linalg.decompositions": "eig eigvals matrix_square_root=sqrtm",
         "api.mapping": "foldl foldr map_fn scan vectorized_map",
@@ -85,6 +86,8 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     },
     submodules="""audio autodiff autograph bitwise cluster collective compat config data debugging
         distribute dtypes errors estimator experimental extend graph_util hub image io keras linalg
-        lite lookup math monitoring nest nn quantization ragged random raw_ops saved_model sets
-        signal sparse strings summary sysconfig test train types version""",
+        lite lookup math monitoring nest nn quantization queue ragged random raw_ops saved_model
+        sets signal sparse strings summary sysconfig test train types version""",
+    unlisted="""initializers=keras.initializers losses=keras.losses metrics=keras.metrics
+        optimizers=keras.optimizers""",
 )

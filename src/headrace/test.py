@@ -6,8 +6,9 @@ __getattr__, __dir__, __all__ = _lazy_exports(
     __name__,
     {
         "api.gradient_checker": "compute_gradient",
-        "api.machine": "gpu_device_name is_built_with_cuda",
+        "api.machine": "gpu_device_name",
         "api.test_case": "TestCase main",
-        "api.testing": "is_built_with_gpu_support is_built_with_rocm is_gpu_available",
+        "api.testing": """is_built_with_cuda is_built_with_gpu_support is_built_with_rocm
+            is_gpu_available""",
     },
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.api.idioms import listed
 from headrace._src.autodiff.custom import with_gradient
 from headrace._src.autodiff.recording import dense
 from headrace._src.autodiff.tape import Tape
@@ -27,11 +28,11 @@ from headrace._src.structures.shaped_spec import NeverDense
 
 
 def _specs(Tout: Any) -> list[Any]:
-    kinds = [] if Tout is None else Tout if isinstance(Tout, list | tuple) else [Tout]
+    kinds = [] if Tout is None else listed(Tout)
     return [kind if isinstance(kind, TypeSpec) else TensorSpec(None, kind) for kind in kinds]
 
 
-def _listed(result: Any, count: int, is_single: bool) -> list[Any]:
+def _counted(result: Any, count: int, is_single: bool) -> list[Any]:
     is_one = is_single or (count == 1 and not isinstance(result, list | tuple))
     results = [] if not count else [result] if is_one else list(result)
     if len(results) != count:
@@ -79,7 +80,7 @@ def py_function(
     kinds = [tensor.dtype for tensor in inputs]
 
     def eagerly(tensors: Sequence[Tensor]) -> list[Tensor]:
-        results = _listed(func(*tensors), len(specs), not isinstance(Tout, list | tuple))
+        results = _counted(func(*tensors), len(specs), not isinstance(Tout, list | tuple))
         pairs = zip(results, specs, strict=True)
         return [_checked(convert(x, hint=spec.dtype), spec.dtype) for x, spec in pairs]
 
@@ -108,7 +109,7 @@ def _by_components(func: Any, inp: Any, Tout: Any) -> Any:
     wanted, layout = split(specs, expand=True)
 
     def on_parts(*parts: Tensor) -> list[Any]:
-        results = _listed(func(*join(input_layout, parts)), len(specs), is_single)
+        results = _counted(func(*join(input_layout, parts)), len(specs), is_single)
         found = []
         for result, spec in zip(results, specs, strict=True):
             if not isinstance(spec, TensorSpec) and not spec.is_compatible_with(result):
@@ -159,7 +160,7 @@ def numpy_function(
     def call(arrays: list[Array]) -> list[Array]:
         with handled_by(None):
             result = func(*(array.copy() if array.ndim else array[()] for array in arrays))
-        results = _listed(result, len(specs), not isinstance(Tout, list | tuple))
+        results = _counted(result, len(specs), not isinstance(Tout, list | tuple))
         held = [x if isinstance(x, str | bytes) else np.asarray(x) for x in results]
         pairs = zip(held, specs, strict=True)
         return [_checked(Tensor(*to_array(x)), spec.dtype)._array for x, spec in pairs]

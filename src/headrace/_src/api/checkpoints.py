@@ -1,7 +1,9 @@
 """Looking inside checkpoints."""
 
 import os
+import time
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from headrace._src.base.dtypes import DType
@@ -10,6 +12,7 @@ from headrace._src.formats import checkpoint, messages
 from headrace._src.fs import files
 
 _Path: TypeAlias = str | bytes | os.PathLike[str]
+_POLL = 1.0  # Seconds between looks at a folder.
 
 
 class CheckpointReader:
@@ -62,6 +65,31 @@ def latest_checkpoint(checkpoint_dir: _Path, latest_filename: str | None = None)
     except DataLossError as error:
         warnings.warn(error.message, stacklevel=2)
         return None
+
+
+def checkpoints_iterator(
+    checkpoint_dir: _Path,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """The newest checkpoint in a folder, each time that there is a new one.
+
+    It ends after waiting `timeout` seconds for one, unless `timeout_fn()` then gives False.
+    """
+    last, since = None, time.monotonic()
+    while True:
+        if (newest := latest_checkpoint(checkpoint_dir)) not in (None, last):
+            last, given_at = newest, time.monotonic()
+            yield str(newest)
+            time.sleep(max(0, given_at + min_interval_secs - time.monotonic()))
+            since = time.monotonic()
+        elif timeout is None or time.monotonic() + _POLL - since <= timeout:
+            time.sleep(_POLL)
+        elif timeout_fn is None or timeout_fn():
+            return
+        else:
+            since = time.monotonic()
 
 
 def load_checkpoint(ckpt_dir_or_file: _Path) -> CheckpointReader:

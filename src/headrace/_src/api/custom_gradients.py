@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.api.tapes import GradientTape, watchable
+from headrace._src.api.tapes import GradientTape, watchable, with_values
 from headrace._src.autodiff.custom import VariableWatcher, with_gradient
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -42,12 +42,6 @@ def _values(value: Any) -> Any:
     return watchable(value) if isinstance(value, NeverDense) else value
 
 
-def _like(model: Any, values: Any) -> Any:
-    if values is None or not isinstance(model, NeverDense):
-        return values
-    return (model.with_flat_values if hasattr(model, "flat_values") else model.with_values)(values)
-
-
 def custom_gradient(f: Any = None) -> Any:
     """Decorate a function that returns its result and a function for its gradient.
 
@@ -68,10 +62,11 @@ def custom_gradient(f: Any = None) -> Any:
             raise TypeError(f"the function reads {names}, so its gradient must take `variables`")
         inputs = [convert(_values(each)) for each in nest.flatten(args[is_method:])]
         leaves, layout = split(result)
+        leaves = [x if isinstance(x, NeverDense) else convert(x) for x in leaves]
 
         def rule(gradients: list[Any]) -> list[Any]:
             function = converted_if_wanted(gradient_function)
-            gradients = list(map(_like, leaves, gradients))
+            gradients = list(map(with_values, leaves, gradients))
             found, more = (
                 function(*gradients, variables=variables)
                 if variables
@@ -86,8 +81,8 @@ def custom_gradient(f: Any = None) -> Any:
             return list(map(_as_gradient, [*found, *more], [*inputs, *variables]))
 
         sources = [*inputs, *(variable.handle for variable in variables)]
-        results = with_gradient([convert(_values(each)) for each in leaves], sources, rule)
-        return join(layout, list(map(_like, leaves, results)))
+        results = with_gradient(list(map(_values, leaves)), sources, rule)
+        return join(layout, list(map(with_values, leaves, results)))
 
     return decorated
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from headrace._src.api.graphs import gradients
-from headrace._src.api.idioms import joined
+from headrace._src.api.graph_gradients import gradients
+from headrace._src.api.idioms import joined, listed
 from headrace._src.core.conversion import convert
 from headrace._src.core.registry import raw
 from headrace._src.core.static import shape_of
@@ -18,7 +18,7 @@ def hessians(
     name: str = "hessians",
 ) -> list[Tensor]:
     """For each of `xs`, the second derivatives of the sum of `ys`, with its shape twice over."""
-    sources = list(xs) if isinstance(xs, list | tuple) else [xs]
+    sources = listed(xs)
     results = []
     for source, slope in zip(sources, gradients(ys, sources), strict=True):
         if slope is None:

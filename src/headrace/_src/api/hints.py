@@ -8,6 +8,7 @@ from headrace._src.api.machine import list_physical_devices
 
 class _Kept:
     tensor_float_32 = True
+    is_synchronous = True
     jit = ""
     options: Mapping[str, Any] = {}
 
@@ -68,3 +69,13 @@ def get_experimental_options() -> dict[str, Any]:
 
 def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
     """A hint: the conversion of Python's control flow logs nothing."""
+
+
+def get_synchronous_execution() -> bool:
+    """What `set_synchronous_execution` was last given."""
+    return _Kept.is_synchronous
+
+
+def set_synchronous_execution(enable: bool | None) -> None:
+    """A hint: ops run at once either way. `headrace.Executor` is what queues them."""
+    _Kept.is_synchronous = enable is None or bool(enable)

@@ -17,6 +17,11 @@ from headrace._src.core.static import dims_of, rank_of, shape_of, static_value
 from headrace._src.core.tensor import Tensor
 
 
+def listed(value: Any) -> list[Any]:
+    """The members of a list or a tuple, or any other value as the only one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def cast(x: Any, dtype: DType) -> Tensor:
     tensor = convert(x)
     return tensor if tensor.dtype is dtype else raw.Cast(tensor, DstT=dtype)

@@ -136,11 +136,6 @@ def set_device_policy(device_policy: str | None) -> None:
     placement.scope.policy = device_policy or "silent"
 
 
-def is_built_with_cuda() -> bool:
-    """False."""
-    return False
-
-
 def gpu_device_name() -> str:
     """The name of the first GPU, or an empty string."""
     return next((each.name for each in list_logical_devices("GPU")), "")

@@ -54,8 +54,9 @@ def _by_itself(source: Any, targets: list[Tensor], seeds: list[Any]) -> Any:
     return total_of(terms) if terms else None
 
 
-def _shaped_like(source: Any, gradient: Any) -> Any:
-    if gradient is None:
+def with_values(source: Any, gradient: Any) -> Any:
+    """The gradient of a composite's values, as such a composite. Any other stays as it is."""
+    if gradient is None or not isinstance(source, Composite):
         return gradient
     values = watchable(source)
     parts = [convert(gradient) if each is values else each for each in source._components]
@@ -160,8 +161,7 @@ class GradientTape:
             if gradient is None and fills:
                 value = convert(source) if isinstance(source, Variable) else watchable(source)
                 gradient = filled_like(value, 0)
-            is_composite = isinstance(source, Composite)
-            found[index] = _shaped_like(source, gradient) if is_composite else gradient
+            found[index] = with_values(source, gradient)
         return join(layout, found)
 
     def _target(self, value: Any) -> Tensor:

@@ -18,3 +18,8 @@ def is_built_with_gpu_support() -> bool:
 def is_built_with_rocm() -> bool:
     """False."""
     return False
+
+
+def is_built_with_cuda() -> bool:
+    """False."""
+    return False

@@ -213,8 +213,31 @@ class ConcreteFunction:
         """The traced function, in its engine's text form."""
         return engines.text_of(self._executable, self._captures)
 
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        """Its parameters, results and captures, as text for a person to read."""
+        args, kwargs = self.structured_input_signature
+        given = self._signature.bind(*args, **kwargs).arguments
+        results = nest.map_structure(_spec_of, self.structured_outputs)
+        if not verbose:
+            return f"({', '.join(f'{name}: {x}' for name, x in given.items())}) -> {results}"
+        sections = {
+            "Input Parameters": [f"{name}: {each}" for name, each in given.items()],
+            "Output Type": [results],
+            "Captures": list(map(_spec_of, self._captures)),
+        }
+        return "\n".join(
+            f"{title}:" + "".join(f"\n  {line}" for line in lines or [None])
+            for title, lines in sections.items()
+        )
+
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self._function.name}({', '.join(map(repr, self._specs))})>"
+
+
+def _spec_of(value: Any) -> Any:
+    if isinstance(value, Composite):
+        return value._type_spec
+    return None if value is None else TensorSpec(value.shape, value.dtype)
 
 
 def _count_leaves(layout: Any) -> int:

@@ -69,6 +69,11 @@ class PolymorphicFunction:
         """How often the Python code has been traced."""
         return self._count
 
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        """The `pretty_printed_signature` of each trace so far."""
+        texts = (each.pretty_printed_signature(verbose) for each in self._traces.values())
+        return ("\n\n" if verbose else "\n").join(texts)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _Settings.runs_eagerly and current_trace() is None:
             return self._python_function(*args, **kwargs)

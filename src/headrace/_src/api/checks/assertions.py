@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.api.casts import cast_dense
+from headrace._src.api.idioms import listed
 from headrace._src.api.integers import reduced_axes
 from headrace._src.api.overrides import elementwise, overridable
 from headrace._src.api.scopes import gives_operation
@@ -27,7 +28,7 @@ def Assert(
     condition = cast_dense(condition, dtypes.bool_)
     if condition.ndim != 0:
         condition = raw.All(condition, reduced_axes(condition, None))
-    shown = list(data) if isinstance(data, list | tuple) else [data]
+    shown = listed(data)
     raw.Assert(condition, shown or [""], summarize=_SHOWN if summarize is None else summarize)
 
 

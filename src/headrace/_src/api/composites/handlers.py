@@ -6,6 +6,7 @@ from typing import Any
 
 from headrace._src.api.composites import joining, reductions, selecting
 from headrace._src.api.composites.sparse_maths import flat_weights
+from headrace._src.api.idioms import listed
 from headrace._src.api.mapping import map_fn
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
@@ -50,8 +51,7 @@ _ON_SPARSE = frozenset(
 
 
 def _members(bound: inspect.BoundArguments) -> list[Any]:
-    listed = (x if isinstance(x, list | tuple) else [x] for x in bound.arguments.values())
-    return [member for each in listed for member in each]
+    return [member for each in bound.arguments.values() for member in listed(each)]
 
 
 def _refusal(function: Function, kind: type[RaggedTensor | SparseTensor]) -> ValueError:

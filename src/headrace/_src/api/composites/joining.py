@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.api.composites.reductions import known_axes
+from headrace._src.api.idioms import listed
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, dtype_within
 from headrace._src.core.registry import raw
@@ -20,10 +21,6 @@ from headrace._src.structures.row_partition import (
     require,
     size_along,
 )
-
-
-def _listed(values: Any) -> Any:
-    return values if isinstance(values, list | tuple) else [values]
 
 
 def _alike(values: Any) -> list[Nested]:
@@ -68,7 +65,7 @@ def _in_turn(parts: Sequence[Nested], axis: int) -> Nested:
 
 
 def concat(values: Any, axis: Any) -> Any:
-    parts = _alike(_listed(values))
+    parts = _alike(listed(values))
     (axis,), depth = known_axes(axis, parts[0].rank), parts[0].depth
     if axis == 0:
         return wrapped(_end_to_end(parts))
@@ -81,7 +78,7 @@ def concat(values: Any, axis: Any) -> Any:
 
 def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
     """The tensors along a new axis, which is ragged: their sizes may differ."""
-    parts = _alike(values := _listed(values))
+    parts = _alike(values := listed(values))
     (axis,), depth = known_axes(axis, parts[0].rank + 1), parts[0].depth
     is_dense = not any(isinstance(each, RaggedTensor) for each in values)
     if is_dense and (axis or parts[0].rank == 0):

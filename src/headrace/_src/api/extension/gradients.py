@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._src.api.idioms import listed
 from headrace._src.base.errors import already_exists, invalid, not_found
 from headrace._src.base.registration import Registration
 from headrace._src.core import registry
@@ -73,7 +74,7 @@ def rules_for(op: Op, gradient: Callable[..., Any]) -> list[GradientRule]:
             for seed, output in zip(_flat(entries[:count]), outputs, strict=True)
         ]
         result = gradient(ForwardOp(op, inputs, outputs, attrs), *seeds)
-        found = list(result) if isinstance(result, list | tuple) else [result]
+        found = listed(result)
         if len(found) != len(inputs):
             raise ValueError(
                 f"the gradient of {op.name} must have one entry for each of its {len(inputs)} "

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.api.idioms import listed
 from headrace._src.api.io.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,
@@ -54,7 +55,7 @@ class Plan:
         if isinstance(feature, VarLenFeature):
             _ask(self.sparse, key, feature.dtype)
         elif isinstance(feature, SparseFeature):
-            for index_key in _listed(feature.index_key):
+            for index_key in listed(feature.index_key):
                 _ask(self.sparse, index_key, dtypes.int64)
             _ask(self.sparse, feature.value_key, feature.dtype)
         elif isinstance(feature, RaggedFeature):
@@ -121,13 +122,9 @@ def _ask(asked: dict[str, Any], key: str, dtype: Any) -> None:
         raise ValueError(f"the key {key!r} is asked for as both {asked[key]!r} and {dtype!r}")
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _sparse(feature: SparseFeature, parsed: dict[str, SparseTensor]) -> SparseTensor:
-    values, sizes = parsed[feature.value_key], _listed(feature.size)
-    columns = [parsed[key].values[:, None] for key in _listed(feature.index_key)]
+    values, sizes = parsed[feature.value_key], listed(feature.size)
+    columns = [parsed[key].values[:, None] for key in listed(feature.index_key)]
     if len(columns) != len(sizes):
         raise ValueError(f"there must be a size for each of {len(columns)} index keys, got {sizes}")
     indices = raw.ConcatV2([values.indices[:, :-1], *columns], 1)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from headrace._src.api import graphs, scopes
+from headrace._src.api import graph_gradients, scopes
 from headrace._src.api.arrays import filling
 from headrace._src.api.idioms import number
 from headrace._src.api.tapes import GradientTape
@@ -107,7 +107,9 @@ class Optimizer(Hooks):
                 variables := trainable_variables() if var_list is None else nest.flatten(var_list)
             ):
                 raise ValueError("there are no variables to train")
-            return list(zip(graphs.gradients(loss, variables, grad_loss), variables, strict=True))
+            return list(
+                zip(graph_gradients.gradients(loss, variables, grad_loss), variables, strict=True)
+            )
 
     def apply_gradients(
         self,

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from headrace._src.api import graphs, scopes
+from headrace._src.api import graph_gradients, graphs, scopes
 from headrace._src.api.lookup import tables
 from headrace._src.api.nn import normalization
 from headrace._src.api.tapes import UnconnectedGradients
@@ -47,7 +47,7 @@ def gradients(
 ) -> list[Any]:
     """Add nodes for the gradient of the sum of `ys` with respect to each of `xs`."""
     options = gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
-    return graphs.gradients(ys, xs, grad_ys, name, *options)
+    return graph_gradients.gradients(ys, xs, grad_ys, name, *options)
 
 
 def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:

@@ -60,9 +60,9 @@ def TF_AbortWhile(pointer: Any) -> None:
 
 
 def _retraced(function: Any, arguments: Any) -> Any:
-    from headrace._src.api import graphs  # Only loops and branches need it.
+    from headrace._src.api import graph_gradients  # Only loops and branches need it.
 
-    return graphs._retraced(function, arguments)
+    return graph_gradients._retraced(function, arguments)
 
 
 def TF_AddGradientsWithPrefix(

@@ -90,10 +90,23 @@ def _extreme(plain: Any, pairwise: str, reduction: str) -> Any:
     return extreme
 
 
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    if not is_traced(items):
+        return sorted(items, key=key, reverse=reverse)
+    keys = convert(items) if key is None else key(items)  # As in TensorFlow, of the whole vector.
+    if items.shape.rank != 1 or keys.shape.rank != 1:
+        raise ValueError("sorted() takes a traced vector, and a key that gives a vector for it")
+    if not reverse:  # The op puts the largest first, and keeps equal ones in their order.
+        items, keys = items[::-1], keys[::-1]
+    result = raw.GatherV2(items, raw.TopKV2(keys, shape_of(keys)[0])[1], 0)
+    return result if reverse else result[::-1]
+
+
 # By identity, since a callable need not be hashable.
 BUILTINS = {
     id(builtins.len): _length,
     id(builtins.range): _range,
+    id(builtins.sorted): _sorted,
     id(builtins.int): _cast(int, dtypes.int32),
     id(builtins.float): _cast(float, dtypes.float32),
     id(builtins.max): _extreme(max, "Maximum", "Max"),
