@@ -1,14 +1,13 @@
 """Counts of values in buckets."""
 
 import array
-import importlib
 import itertools
 import math
 import operator
 import sys
 import threading
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,11 +58,6 @@ class Histogram(NamedTuple):
     sum_squares: float
     bucket_limit: tuple[float, ...]
     bucket: tuple[int, ...]
-
-    def message(self) -> Any:
-        # Found by name: messages are a layer above.
-        messages = importlib.import_module("headrace._src.formats.messages")
-        return messages.HistogramProto(**self._asdict())
 
 
 class Distribution:

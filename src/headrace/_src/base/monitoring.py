@@ -1,5 +1,6 @@
 """Process-wide metrics: counters, gauges and samplers, with a cell for each set of label values."""
 
+import importlib
 import math
 import operator
 import weakref
@@ -180,7 +181,8 @@ class SamplerCell(_Cell):
 
     def value(self) -> Any:
         """A HistogramProto of all the values so far."""
-        return super().value().histogram().message()
+        messages = importlib.import_module("headrace._src.formats.messages")  # A layer above.
+        return messages.HistogramProto(**super().value().histogram()._asdict())
 
 
 class Sampler(Metric):

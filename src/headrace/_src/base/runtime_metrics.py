@@ -101,7 +101,7 @@ _kernel_cache = Counter(
     "/headrace/kernel_cache", "Look-ups of native code in the cache on disk.", "result"
 )
 
-# Each of these takes seconds.
+# Each of these is given a time, in seconds.
 model_called = _adder(_call_seconds, "model")
 function_called = _adder(_call_seconds, "function")
 session_called = _adder(_call_seconds, "session")

@@ -1,5 +1,6 @@
 """Fetches and unpacks zip and tar archives. Only plain files and folders are ever created."""
 
+import atexit
 import contextlib
 import hashlib
 import lzma
@@ -32,8 +33,6 @@ def cached(source: str, root: str | None = None) -> str:
     with contextlib.suppress(OSError):
         os.makedirs(root, exist_ok=True)
     if not os.access(root, os.W_OK):
-        import atexit
-
         atexit.register(shutil.rmtree, root := tempfile.mkdtemp(prefix="headrace-"), True)
     with durable.staging(root) as stage:
         path = _fetched(source, stage)

@@ -58,41 +58,6 @@ def open_to_write(path: str, appends: bool = False) -> Writer:
     return filesystem.open_to_put(path)
 
 
-class Stream:
-    """An open file of bytes. `mode` is "r", "w" or "a"."""
-
-    def __init__(self, path: str, mode: str) -> None:
-        self._file: Any = open_to_read(path) if mode == "r" else open_to_write(path, mode == "a")
-
-    def read(self, count: int = -1) -> bytes:
-        """At most `count` bytes, or with -1 all that are left."""
-        return self._file.read(count)
-
-    def read_line(self) -> bytes:
-        """The bytes up to and including the next line feed."""
-        return self._file.readline()
-
-    def write(self, data: bytes | bytearray | memoryview) -> None:
-        """Add the bytes, which may wait in a buffer."""
-        self._file.append(data)
-
-    def seek(self, position: int) -> None:
-        """Move to a position counted from the start."""
-        self._file.seek(position)
-
-    def tell(self) -> int:
-        """The position, counted from the start."""
-        return self._file.tell()
-
-    def flush(self) -> None:
-        """Hand what waits in the buffer to the filesystem."""
-        self._file.flush()
-
-    def close(self) -> None:
-        """Flush and release the file."""
-        self._file.close()
-
-
 def chunks_of(path: str) -> Iterator[bytes]:
     """A file of any size, in parts."""
     with filesystem_of(path).open_to_read(path) as reader:

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from headrace._src.api.io.gfile import Path
 from headrace._src.base import errors
-from headrace._src.fs import files
-from headrace._src.fs.managing import Stream
+from headrace._src.fs import files, managing
+from headrace._src.fs.handles import Writer
 
 _MODES = ("r", "w", "a", "r+", "w+", "a+")
 
@@ -20,8 +20,8 @@ class GFile:
     empties the file.
     """
 
-    _reading: Stream | None = None
-    _writing: Stream | None = None
+    _reading: io.BufferedReader | None = None
+    _writing: Writer | None = None
 
     def __init__(self, name: Path, mode: str = "r") -> None:
         self._name, self._mode, self._path = name, mode, os.fsdecode(name)
@@ -47,18 +47,18 @@ class GFile:
         """Whether the file has been closed."""
         return self._closed
 
-    def _reader(self) -> Stream:
+    def _reader(self) -> io.BufferedReader:
         if self._reading is None:
             if self._access in ("w", "a"):
                 raise errors.permission_denied(f"{self._path} is not open for reading")
-            self._reading = Stream(self._path, "r")
+            self._reading = managing.open_to_read(self._path)
         return self._reading
 
-    def _writer(self) -> Stream:
+    def _writer(self) -> Writer:
         if self._writing is None:
             if self._access == "r":
                 raise errors.permission_denied(f"{self._path} is not open for writing")
-            self._writing = Stream(self._path, "a" if "a" in self._access else "w")
+            self._writing = managing.open_to_write(self._path, appends="a" in self._access)
             self._written = True
         return self._writing
 
@@ -77,7 +77,7 @@ class GFile:
 
     def readline(self) -> Any:
         """The next line, with its line feed and without any carriage return."""
-        return self._result(self._reader().read_line().replace(b"\r", b""))
+        return self._result(self._reader().readline().replace(b"\r", b""))
 
     def readlines(self) -> list[Any]:
         """The lines that are left."""
@@ -98,7 +98,7 @@ class GFile:
     def write(self, file_content: str | bytes | bytearray | memoryview) -> None:
         """Add text or bytes, whatever the mode."""
         writer = self._writer()
-        writer.write(file_content.encode() if isinstance(file_content, str) else file_content)
+        writer.append(file_content.encode() if isinstance(file_content, str) else file_content)
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> None:
         """Go on reading at `offset` from the start (0), from here (1) or from the end (2)."""
@@ -143,8 +143,9 @@ class GFile:
     def _release(self) -> None:
         streams = self._reading, self._writing
         self._reading = self._writing = None
-        for stream in filter(None, streams):
-            stream.close()
+        for stream in streams:
+            if stream is not None:
+                stream.close()
 
     def __enter__(self) -> Self:
         return self

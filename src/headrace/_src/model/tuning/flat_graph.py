@@ -73,6 +73,10 @@ class FlatGraph:
         self.graph_def.node.append(node_def(op, name, inputs, op.complete(attrs)))
         return name
 
+    def add_table_initialiser(self) -> str:
+        """The node that fills every table."""
+        return self.add(raw.NoOp, "init_all_tables", [f"^{name}" for name in self.initialisers])
+
     def constant(self, name: str, array: Array, dtype: DType) -> str:
         return self.add(raw.Const, name, value=array, dtype=dtype)
 

@@ -35,7 +35,7 @@ def write_frozen(tuner: Tuner, interface: Interface, defaults: Defaults, path: s
     if any(node.op.startswith("MutableHashTable") for node in flat.graph_def.node):
         raise unimplemented("the model has a mutable table, so it cannot be frozen")
     if flat.initialisers:
-        flat.add(raw.NoOp, "init_all_tables", [f"^{name}" for name in flat.initialisers])
+        flat.add_table_initialiser()
     is_text = path.endswith(".pbtxt")
     graph = flat.graph_def
     data = text_format.MessageToString(graph).encode() if is_text else serialized(graph)
@@ -57,7 +57,7 @@ def write_saved_model(tuner: Tuner, interface: Interface, defaults: Defaults, fo
     for key, port in interface.outputs.items():
         _describe(signature.outputs[key], port, flat.outputs)
     if flat.initialisers:
-        main = flat.add(raw.NoOp, "init_all_tables", [f"^{name}" for name in flat.initialisers])
+        main = flat.add_table_initialiser()
         meta.collection_def["saved_model_main_op"].node_list.value.append(main)
     if flat.variables:
         _add_saver(flat, meta, tuner)
