@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from headrace._src.base import dtypes
@@ -16,7 +16,7 @@ from headrace._src.model.interface import Interface, Port, interface_of, tensors
 from headrace._src.model.loading import model_of
 from headrace._src.saved.stored import StoredModel
 
-_VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 
 
 def facts_of(
@@ -35,7 +35,7 @@ def facts_of(
         problem = error.message
     definitions = stored.graph.library.definitions
     nodes += [x for name in called_functions(stored, nodes) for x in definitions[name].node_def]
-    variables = [_variable(node) for node in nodes if node.op in _VARIABLES]
+    variables = [_variable(node) for node in nodes if node.op in VARIABLES]
     weights = [*variables, *(_constant(node) for node in nodes if node.op == "Const")]
     ops = Counter(node.op for node in nodes)
     return {
@@ -63,12 +63,13 @@ def facts_of(
 def called_functions(stored: StoredModel, nodes: Iterable[Any]) -> list[str]:
     """The functions that these nodes call, directly or not."""
     definitions = stored.graph.library.definitions
+    first = called_by(nodes, definitions)
+    return sorted(reachable(first, lambda name: called_by(definitions[name].node_def, definitions)))
 
-    def called_by(callers: Iterable[Any]) -> list[str]:
-        names = (name for node in callers for name in (node.op, *function_names(node)))
-        return [name for name in names if name in definitions]
 
-    return sorted(reachable(called_by(nodes), lambda name: called_by(definitions[name].node_def)))
+def called_by(nodes: Iterable[Any], definitions: Container[str]) -> list[str]:
+    names = (name for node in nodes for name in (node.op, *function_names(node)))
+    return [name for name in names if name in definitions]
 
 
 def _signature(stored: StoredModel, key: str) -> dict[str, list[str]]:

@@ -8,16 +8,16 @@ from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.base.errors import OpError
-from headrace._src.cli.describing import called_functions
+from headrace._src.cli.describing import VARIABLES, called_by, called_functions
 from headrace._src.cli.page import attributes
-from headrace._src.cli.page.shapes import VARIABLES, Inference, Known, refined
+from headrace._src.cli.page.shapes import Inference, Known, refined
 from headrace._src.core.spec import describe
 from headrace._src.formats.tensors import to_shape
-from headrace._src.graph.attributes import function_names
 from headrace._src.graph.importer import find_op, source_name
 from headrace._src.graph.order import in_order
 from headrace._src.saved.stored import StoredModel
 
+_SIDES = ("inputs", "outputs")
 _FEWEST_BYTES = 1024  # Of a constant that is listed as a weight without being of floats.
 
 
@@ -45,9 +45,6 @@ def content_of(stored: StoredModel, facts: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-_SIDES = ("inputs", "outputs")
-
-
 def _port(port: Mapping[str, Any]) -> dict[str, Any]:
     kind = "" if port["kind"] == "dense" else f"{port['kind']} "
     text = f"{kind}{port['dtype'] or '?'}{describe(port['shape'])}"
@@ -71,15 +68,11 @@ class _Graphs:
         self._given: dict[str, list[list[Known]]] = collections.defaultdict(list)
         self.found: list[dict[str, Any]] = []
 
-    def _called_by(self, node_def: Any) -> list[str]:
-        names = (node_def.op, *function_names(node_def))
-        return [name for name in names if name in self._library.definitions]
-
     def add_functions(self, names: Sequence[str]) -> None:
         """Callers come first, since a function that has only one takes its shapes from it."""
         definitions, callers = self._library.definitions, collections.defaultdict(list)
         for name in names:
-            for called in {x for each in definitions[name].node_def for x in self._called_by(each)}:
+            for called in set(called_by(definitions[name].node_def, definitions)):
                 callers[called].append(name)
         for name in dict.fromkeys([*in_order(names, callers.__getitem__), *names]):
             definition = definitions[name]
@@ -131,7 +124,8 @@ class _Graphs:
             for key, known in arguments.items()
         ]
         for each in node_defs:
-            called, outputs = self._called_by(each), inference.outputs.get(each.name, [])
+            called = called_by([each], self._library.definitions)
+            outputs = inference.outputs.get(each.name, [])
             is_direct = each.op.endswith("PartitionedCall") or each.op in called
             for function in called:
                 self._given[function].append(inference.inputs(each) if is_direct else [])

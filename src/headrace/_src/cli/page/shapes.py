@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
 from headrace._src.base.errors import OpError, UnimplementedError
+from headrace._src.cli.describing import VARIABLES
 from headrace._src.cli.page.attributes import SMALL
 from headrace._src.core.spec import Shape, Spec, describe
 from headrace._src.formats.tensors import to_shape
 from headrace._src.graph.attributes import function_names
 from headrace._src.graph.importer import Converter, Library, find_op, parse_edge, source_name
 from headrace._src.graph.order import in_order
-
-VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 
 
 class Known(NamedTuple):
