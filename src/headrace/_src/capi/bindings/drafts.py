@@ -42,8 +42,8 @@ class _Draft:
     def __init__(self, address: int) -> None:
         fields = ffi.cast("Draft*", address)
         self.notes = ffi.buffer(fields.notes)
-        self.inputs = memoryview(ffi.buffer(fields.inputs)).cast("N")
-        self.outputs = memoryview(ffi.buffer(fields.outputs)).cast("N")
+        self.inputs = memoryview(ffi.buffer(fields.inputs)).cast("P")
+        self.outputs = memoryview(ffi.buffer(fields.outputs)).cast("P")
         self.key: tuple[Any, ...] = ()  # Of its last run: the notes, and the inputs' dtypes.
 
 
