@@ -22,7 +22,7 @@ from headrace._src.graph.overridden import gradient_label, guard_of
 GRAPH_VERSION = 2474  # What TensorFlow 2.22 writes.
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 COMPONENT_OPS = ("_AllReduce", "_AllGather", "_Broadcast", "_OwnPart", "_Rank")
-_INTERNAL_OPS = ("_Weight", "_Compiled", "_Resource", "_Callback", *COMPONENT_OPS)
+_INTERNAL_OPS = ("_Weight", "_Compiled", "_EmbedRows", "_Resource", "_Callback", *COMPONENT_OPS)
 _BACK_EDGES = ("NextIteration", "RefNextIteration")
 _STATEFUL_CALLS = ("StatefulPartitionedCall", "If", "While", "Case")
 _SCALAR_PLACEHOLDERS_SINCE = 22  # Earlier producers wrote `[]` for an unknown shape.

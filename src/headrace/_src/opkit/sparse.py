@@ -6,6 +6,7 @@ from headrace._src.base import limits
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import invalid
 from headrace._src.core.spec import Dimension, Shape, Spec
+from headrace._src.opkit import elements
 from headrace._src.opkit.shapes import merge
 
 _FEW = 256
@@ -24,6 +25,13 @@ def sparse_sizes(indices: Spec, values: Spec | None, shape: Spec) -> tuple[Dimen
 def sparse_result(rank: Dimension, count: Dimension = None) -> tuple[Shape, Shape, Shape]:
     """The shapes of a sparse tensor's three parts."""
     return (count, rank), (count,), (rank,)
+
+
+def count_in(count: Spec, what: str) -> Dimension:
+    """The number of bins or segments that a scalar asks for."""
+    if (value := count.scalar(what)) is not None and value < 0:
+        raise invalid(f"{what} must not be negative, got {value}")
+    return value
 
 
 def check_bounds(indices: Array, shape: Array) -> None:
@@ -121,9 +129,7 @@ def filled(shape: tuple[int, ...], fill: Array) -> Array:
     if min(shape, default=0) < 0:
         raise invalid(f"the dense shape must not be negative, got {list(shape)}")
     limits.check_tensor_size(shape, fill.itemsize)
-    dense = np.empty(shape, fill.dtype)
-    dense[...] = fill
-    return dense
+    return elements.filled(shape, fill)
 
 
 def flat_indices(indices: Array, shape: tuple[int, ...]) -> Array:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.opkit import Array, Dimension, Shape, Spec, describe, invalid, op
+from headrace._src.opkit import Array, Shape, Spec, describe, invalid, op
 from headrace._src.opkit.shapes import merge, merge_shapes, same_as_first
+from headrace._src.opkit.sparse import count_in
 from headrace._src.opkit.types import INDEX_32, INDICES, NUMBERS, WIDE_FLOATS
 
 
@@ -29,12 +30,6 @@ def _tally(
     return (totals > 0 if is_binary else totals).reshape(*row_shape, size)
 
 
-def _bin_count(size: Spec) -> Dimension:
-    if (count := size.scalar("the size")) is not None and count < 0:
-        raise invalid(f"the size must not be negative, got {count}")
-    return count
-
-
 @op("arr: int32, size: int32, weights: T -> bins: T", reads=["size"], widen=True, T=NUMBERS)
 def Bincount(values: Array, size: Array, weights: Array) -> Array:
     """How often each number occurs, or the sum of its weights if there are any."""
@@ -44,7 +39,7 @@ def Bincount(values: Array, size: Array, weights: Array) -> Array:
 @Bincount.shape
 def _bincount_shape(values: Spec, size: Spec, weights: Spec) -> Shape:
     merge(values.size, weights.size or None, "the counts of values and of weights")
-    return (_bin_count(size),)
+    return (count_in(size, "the size"),)
 
 
 @op(
@@ -63,7 +58,7 @@ def DenseBincount(
 
 @DenseBincount.shape
 def _dense_bincount_shape(values: Spec, size: Spec, weights: Spec) -> Shape:
-    count = _bin_count(size)
+    count = count_in(size, "the size")
     if weights.size:
         merge_shapes(values.shape, weights.shape, what="the shapes of the values and the weights")
     if values.shape is None:

@@ -31,7 +31,7 @@ from headrace._src.opkit.gradients import (
 from headrace._src.opkit.indexing import all_below
 from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes
-from headrace._src.opkit.sparse import is_counting
+from headrace._src.opkit.sparse import count_in, is_counting
 from headrace._src.opkit.types import FLOATS, INDEX_32, INDICES, NUMBERS, REALS
 
 _REDUCTIONS: dict[str, tuple[np.ufunc, Types]] = {
@@ -41,6 +41,7 @@ _REDUCTIONS: dict[str, tuple[np.ufunc, Types]] = {
     "Min": (np.minimum, REALS),
 }
 _GREATEST_BFLOAT16 = (2 - 2**-7) * 2.0**127  # NumPy's `finfo` does not know the type.
+_ROW_COUNT = "the count of output rows"
 _Scale = Callable[[Array], Array] | None  # From a segment's length to its divisor.
 
 
@@ -123,13 +124,6 @@ def _check_range(indices: Array, count: int, what: str) -> None:
         raise invalid(f"{what} must be in [0, {count}), got {culprit}")
 
 
-def _count_from(count: Spec) -> Dimension:
-    what = "the count of output rows"
-    if (value := count.scalar(what)) is not None and value < 0:
-        raise invalid(f"{what} must not be negative, got {value}")
-    return value
-
-
 def _with_rows(count: Dimension, data: Spec) -> Shape:
     shape = data.at_least(1, "the data")
     return shape and (count, *shape[1:])
@@ -151,7 +145,7 @@ def _sorted(name: str, combine: np.ufunc, types: Types, scale: _Scale = None) ->
 
 
 def _unsorted_shape(data: Spec, ids: Spec, count: Spec) -> Shape:
-    rows = _count_from(count)
+    rows = count_in(count, _ROW_COUNT)
     if data.shape is None or ids.shape is None:
         return None
     leading = data.shape[: len(ids.shape)]
@@ -210,7 +204,7 @@ for _name, (_combine, _types) in _REDUCTIONS.items():
 def _sparse_shape(data: Spec, indices: Spec, ids: Spec, *count: Spec) -> Shape:
     (index_count,), (id_count,) = indices.dims(1, "indices"), ids.dims(1, "segment_ids")
     merge(index_count, id_count, "the counts of indices and ids")
-    return _with_rows(_count_from(count[0]) if count else None, data)
+    return _with_rows(count_in(count[0], _ROW_COUNT) if count else None, data)
 
 
 def _sparse(name: str, types: Types, scale: _Scale) -> None:

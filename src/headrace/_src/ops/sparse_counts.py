@@ -6,6 +6,7 @@ from headrace._src.opkit import Array, Shape, Spec, describe, invalid, op
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.sparse import (
     check_bounds,
+    count_in,
     filled,
     row_ids,
     row_lengths,
@@ -97,12 +98,6 @@ def _check_weights(values: Spec, weights: Spec) -> None:
         merge_shapes(values.shape, weights.shape, what="the shapes of the values and the weights")
 
 
-def _bin_count(size: Spec) -> int | None:
-    if (count := size.scalar("size")) is not None and count < 0:
-        raise invalid(f"size must not be negative, got {count}")
-    return count
-
-
 def _counted_rank(indices: Spec, values: Spec, dense_shape: Spec, weights: Spec) -> int | None:
     _check_weights(values, weights)
     if (rank := sparse_sizes(indices, values, dense_shape)[1]) == 0:
@@ -114,7 +109,7 @@ def _counted_rank(indices: Spec, values: Spec, dense_shape: Spec, weights: Spec)
 def _sparse_bins_shape(
     indices: Spec, values: Spec, shape: Spec, size: Spec, weights: Spec
 ) -> Shape:
-    rank, count = _counted_rank(indices, values, shape, weights), _bin_count(size)
+    rank, count = _counted_rank(indices, values, shape, weights), count_in(size, "size")
     return None if rank is None else (None, count)[-rank:]
 
 
@@ -122,7 +117,7 @@ def _sparse_bins_shape(
 def _ragged_bins_shape(splits: Spec, values: Spec, size: Spec, weights: Spec) -> Shape:
     _check_weights(values, weights)
     (length,) = splits.dims(1, "splits")
-    return length and length - 1, _bin_count(size)
+    return length and length - 1, count_in(size, "size")
 
 
 def _counts(

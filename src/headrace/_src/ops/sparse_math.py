@@ -8,6 +8,7 @@ import numpy as np
 from headrace._src.opkit import Array, Op, Shape, Spec, describe, dtypes, invalid, op, raw
 from headrace._src.opkit.adjoints import adjoint, as_dtype, moved_back, positions_in, size_of
 from headrace._src.opkit.gradients import conjugate, indicator, reshaped_like, shape_of
+from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes, normal_axis, shape_from
 from headrace._src.opkit.sparse import (
     check_bounds,
@@ -153,7 +154,7 @@ def _quotient(a: Array, b: Array) -> Array:
         return a / b
     if not b.all():
         raise invalid("an integer divisor must not be zero, got zero")
-    return (a - np.fmod(a, b)) // b  # Towards zero, as in C.
+    return divide_toward_zero(a, b)
 
 
 def _with_dense_shape(indices: Spec, values: Spec, shape: Spec, dense: Spec) -> Shape:

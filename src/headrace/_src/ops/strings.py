@@ -13,7 +13,7 @@ from headrace._src.base.errors import out_of_range
 from headrace._src.opkit import Array, Shape, Spec, invalid, op
 from headrace._src.opkit.gradients import no_gradients
 from headrace._src.opkit.shapes import broadcast, merge_shapes, same_as_first
-from headrace._src.opkit.sparse import nested_indices, row_lengths, sparse_result
+from headrace._src.opkit.sparse import count_in, nested_indices, row_lengths, sparse_result
 from headrace._src.opkit.strings import elements, lengths_of, mapped, objects, shown
 from headrace._src.opkit.types import INDEX_32, INDEX_64, INDICES
 
@@ -104,9 +104,7 @@ def _without_leading_empties(parts: tuple[bytes, ...]) -> tuple[bytes, ...]:
 
 @UnsortedSegmentJoin.shape
 def _segment_join_shape(inputs: Spec, segment_ids: Spec, num_segments: Spec) -> Shape:
-    count = num_segments.scalar("num_segments")
-    if count is not None and count < 0:
-        raise invalid(f"num_segments must not be negative, got {count}")
+    count = count_in(num_segments, "num_segments")
     ids = segment_ids.at_least(1, "segment_ids")
     if inputs.shape is None or ids is None:
         return None

@@ -29,6 +29,7 @@ from headrace._src.opkit.strings import objects
 
 _WHITE_SPACE = b" \t\n\v\f\r"
 _BLOCK = 256
+_WIDEST = 32  # For wider n-grams, the NumPy kernel sees whether their padding has room.
 _NO_TEXTS = np.empty(0, TEXTS)
 # What becomes of empty tokens. The first version of the op finds none in an empty string.
 _DROPPED, _KEPT_BETWEEN, _KEPT, _SINGLE_BYTES = range(4)
@@ -152,7 +153,7 @@ def _write_ngrams(
 def ngrams(node: Node) -> Form | None:
     attrs = node.attrs
     widths = np.array(attrs["ngram_widths"], INTS)
-    if attrs["preserve_short_sequences"] or widths.max(initial=0) > 1024:
+    if attrs["preserve_short_sequences"] or widths.max(initial=0) > _WIDEST:
         return None
     pads = widths - 1 if attrs["pad_width"] < 0 else np.minimum(widths - 1, attrs["pad_width"])
     fillers = objects(attrs[name] for name in ("separator", "left_pad", "right_pad"))
