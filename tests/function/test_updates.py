@@ -262,3 +262,20 @@ def test_a_session_s_variable_does_not_keep_the_feed():
             session.run(update, {x: feed})[:] = -1
             feed[:] = -2
             assert session.run(v).tolist() == [count] * 3
+
+
+def test_a_loop_and_a_branch_read_a_variable_as_it_is_by_then():
+    def program(tf):
+        w = tf.Variable(normal(0, 4, 4, scale=0.5))
+
+        @tf.function
+        def step(x):
+            w.assign_add(tf.eye(4) * 0.1)
+            for _ in tf.range(3):
+                x = tf.cond(x[0, 0] > 0, lambda x=x: x @ w, lambda x=x: x - w[0])
+            w.assign(w * 0.9)
+            return x, tf.cond(x[0, 1] > 0, lambda: -w, lambda: w + 1)
+
+        return [step(normal(call, 2, 4)) for call in range(CALLS)], w
+
+    on_both(program)

@@ -131,3 +131,25 @@ def test_a_product_of_one_term_is_elementwise(factor):
     column[:2, 0], row[0, :3] = (0, np.inf), (0, np.nan, -1)
     plans = harness.check(build, column, row)
     assert {type(kernel).__name__ for kernel in harness.kernels(plans)} == {"RowKernel"}
+
+
+@pytest.mark.parametrize(
+    ("parts", "is_joined"),
+    [
+        ([(0, 2), (2, 3), (3, 6)], True),
+        ([(4, 6), (1, 4), (0, 1)], True),
+        ([(1, 3), (1, 3), (3, 5)], False),
+        ([(0, 2), (3, 5), (1, 4)], False),
+    ],
+)
+def test_gradients_of_slices_are_joined(parts, is_joined):
+    def build(*terms):
+        padded = [
+            raw.StridedSliceGrad([4, 6, 20], [0, start], [4, stop], [1, 1], raw.Tanh(term))
+            for (start, stop), term in zip(parts, terms, strict=True)
+        ]
+        return raw.AddN(padded)
+
+    terms = [normal(seed, 4, stop - start, 20) for seed, (start, stop) in enumerate(parts)]
+    (plan,) = harness.check(build, *terms, calls=2)
+    assert any(view.buffer.border for step in plan.steps for view in step.views()) != is_joined

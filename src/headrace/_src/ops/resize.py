@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.base import limits
-from headrace._src.opkit import Array, Shape, Spec, Types, dtypes, invalid, op, raw
+from headrace._src.opkit import Array, Op, Shape, Spec, Types, dtypes, invalid, op, raw
 from headrace._src.opkit.adjoints import as_dtype, call_with, size_of
 from headrace._src.opkit.gradients import broadcast_like, convert
 from headrace._src.opkit.sampling import (
@@ -29,6 +29,7 @@ _GRADIENT = "grads: float32, original_image: T -> output: T"
 _HALF = np.float32(0.5)
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny  # Weights that sum to less are not normalised.
 _CUBIC_STEPS = 1024  # Bicubic weights come from a table with this many entries to a pixel.
+_MOST_GROWTH = 8  # A compiled gradient has a gather for each output that an input gives to.
 _remembered = functools.lru_cache(maxsize=128)
 
 Take = Callable[[Any, Array, int], Any]
@@ -72,24 +73,48 @@ def _weighted(x: Any, taps: Taps, axis: int, take: Take = _take) -> Any:
     return total
 
 
-def _scattered(grads: Array, taps: Taps, axis: int, length: int) -> Array:
-    """The transpose of `_weighted`: each input gets what it gave to the outputs."""
-    result = np.zeros((*grads.shape[:axis], length, *grads.shape[axis + 1 :]), grads.dtype)
-    for indices, weights in zip(taps.indices, taps.weights, strict=True):
-        term = grads * _along(weights.astype(grads.dtype), axis, grads.shape[3])
-        order = indices.argsort(kind="stable")
-        targets, starts = np.unique(indices[order], return_index=True)
-        sums = np.add.reduceat(term.take(order, axis), starts, axis)
-        result.swapaxes(0, axis)[targets] += sums.swapaxes(0, axis)
-    return result
+def _turned(taps: Taps, length: int) -> Taps:
+    """For each of `length` inputs, the outputs that it gave to."""
+    sources = taps.indices.T.ravel()
+    order, counts = sources.argsort(kind="stable"), np.bincount(sources, minlength=length)
+    used = np.arange(counts.max(initial=1))[:, None] < counts
+    indices, weights = np.zeros(used.shape, np.intp), np.ones(used.shape, np.float32)
+    indices.T[used.T], weights.T[used.T] = order // len(taps.indices), taps.weights.T.ravel()[order]
+    return Taps(indices, weights, used)
 
 
-def _transposed(
-    grads: Array, sizes: tuple[int, ...], taps_for: Callable[..., Taps], *settings: bool
-) -> Array:
+def _scattered(grads: Any, taps: Taps, axis: int, length: int) -> Any:
+    """The transpose of `_weighted`, on an array or a traced value."""
+    is_array = isinstance(grads, np.ndarray)
+    if 0 in grads.shape:
+        return np.zeros((*grads.shape[:axis], length, *grads.shape[axis + 1 :]), grads.dtype)
+    take, choose = (np.take, np.where) if is_array else (_gather, raw.SelectV2)
+    total, shape = None, (length, 1, 1)[: 4 - axis]
+    for indices, weights, used in zip(*_turned(taps, length), strict=True):  # type: ignore[arg-type]
+        term = take(grads, indices, axis)
+        if (weights != 1).any():
+            term = term * weights.reshape(shape)
+        term = term if used.all() else choose(used.reshape(shape), term, 0)
+        total = term if total is None else total + term
+    return total
+
+
+def _transposed(grads: Any, sizes: Any, taps_for: Callable[..., Taps], *settings: bool) -> Any:
     for axis, length in zip((1, 2), sizes, strict=True):
         grads = _scattered(grads, taps_for(length, grads.shape[axis], *settings), axis, length)
     return grads
+
+
+def _expand_gradient(defined: Op, taps_for: Callable[..., Taps]) -> None:
+    @defined.expand
+    def expansion(grads: Any, other: Any, *, align_corners: bool, half_pixel_centers: bool) -> Any:
+        sizes = other.known_ints() if defined.reads else other.static[1:3]
+        pairs = zip(sizes, grads.static[1:], strict=False)
+        is_float32 = {grads.dtype, other.dtype} <= {dtypes.float32, dtypes.int32}
+        is_float32 = is_float32 and grads.dtype.is_floating
+        if not is_float32 or any(new > _MOST_GROWTH * old for old, new in pairs):
+            return None
+        return _transposed(grads, sizes, taps_for, align_corners, half_pixel_centers)
 
 
 def _step(old: int, new: int, align_corners: bool) -> np.float32:
@@ -268,6 +293,11 @@ def ResizeBicubicGrad(
     """The gradient of ResizeBicubic's images."""
     sizes = original_image.shape[1:3]
     return _transposed(grads, sizes, _cubic_taps, align_corners, half_pixel_centers)
+
+
+_expand_gradient(ResizeBilinearGrad, _linear_taps)
+_expand_gradient(ResizeNearestNeighborGrad, _nearest_taps)
+_expand_gradient(ResizeBicubicGrad, _cubic_taps)
 
 
 @_remembered

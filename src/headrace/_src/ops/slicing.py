@@ -104,20 +104,23 @@ def _strided_shape(x: Spec, begin: Spec, end: Spec, strides: Spec, **attrs: Any)
     return carry(shape, [x], lambda known: known[(*index, ...)])
 
 
+def _axis_entries(rank: int, *slice_: Any) -> list[Any]:
+    return [each for each in spelled_out(rank, *slice_) or () if each is not None]
+
+
+def _chosen(entry: slice | int, size: int) -> range:
+    return range(size)[entry] if isinstance(entry, slice) else range(entry % size, entry % size + 1)
+
+
 @StridedSlice.expand
 def _strided_expand(x: Any, begin: Any, end: Any, strides: Any, **attrs: Any) -> Any:
     masks = Masks.of(attrs)
-    index = [
-        each for each in spelled_out(x.rank, begin, end, strides, masks) or () if each is not None
-    ]
-    pairs = list(zip(index, x.static, strict=True))
+    index = _axis_entries(x.rank, begin, end, strides, masks)
+    pairs = zip(index, x.static, strict=True)
     is_plain = not any(masks) and begin.size == x.rank
     if is_plain and all(0 <= e.start < e.stop <= size and e.step > 0 for e, size in pairs):
         return None
-    ranges = [
-        range(size)[each] if isinstance(each, slice) else range(each % size, each % size + 1)
-        for each, size in pairs
-    ]
+    ranges = list(map(_chosen, index, x.static))
     box, shape = trace_ranges(x, ranges), sliced_shape(x.static, begin, end, strides, masks)
     return box if box.static == shape else raw.Reshape(box, shape)
 
@@ -155,6 +158,23 @@ def _grad_shape(
     part = sliced_shape(whole, begin, end, strides, Masks.of(attrs))
     merge_shapes(dy.shape, part, what="the shapes of dy and the slice")
     return whole
+
+
+@StridedSliceGrad.expand
+def _grad_expand(shape: Any, begin: Any, end: Any, strides: Any, dy: Any, **attrs: Any) -> Any:
+    sizes = shape.known_ints()
+    index = _axis_entries(len(sizes), begin, end, strides, Masks.of(attrs))
+    ranges = list(map(_chosen, index, sizes))
+    if any(abs(each.step) > 1 and len(each) > 1 for each in ranges):
+        return None
+    box = raw.Reshape(dy, tuple(map(len, ranges)))
+    if falling := [axis for axis, each in enumerate(ranges) if each.step < 0 and len(each) > 1]:
+        box = raw.ReverseV2(box, falling)
+    amounts = [
+        (min(each[0], each[-1]), size - 1 - max(each[0], each[-1]))
+        for each, size in zip(ranges, sizes, strict=True)
+    ]
+    return raw.Pad(box, amounts) if amounts else box
 
 
 @op(

@@ -174,6 +174,33 @@ def fold_scale(rewriter: Rewriter, node: Node) -> Any:
     return None
 
 
+def _zero_padding(rewriter: Rewriter, value: Value) -> Any:
+    """The amounts, if the value is nothing but a padding with zeros."""
+    if value.op != "PadV2" or rewriter.is_shared(value) or not value.inputs[0].size:
+        return None
+    return value.inputs[1].constant if value.inputs[2].constant == 0 else None
+
+
+@rule(FOLDING, "AddV2")
+def join_paddings(rewriter: Rewriter, node: Node) -> Any:
+    """The gradients of a tensor's slices are each padded to its size, and then added."""
+    if node.inputs[0].shape != node.inputs[1].shape:
+        return None
+    pads = [(_zero_padding(rewriter, value), value) for value in node.inputs]
+    if any(amounts is None for amounts, _ in pads):
+        return None
+    (early, first), (late, second) = sorted(pads, key=lambda pad: pad[0][:, 0].sum())
+    parts, zero = [first.inputs[0], second.inputs[0]], first.inputs[2]
+    match (early != late).any(1).nonzero()[0].tolist():
+        case []:
+            return raw.PadV2(parts[0] + parts[1], early, zero)
+        case [axis] if early[axis, 0] + parts[0].static[axis] == late[axis, 0]:
+            amounts = early.copy()
+            amounts[axis, 1] = late[axis, 1]
+            return raw.PadV2(raw.ConcatV2(parts, axis), amounts, zero)
+    return None
+
+
 @rule(FOLDING, "AddV2")
 def fold_shift(rewriter: Rewriter, node: Node) -> Any:
     """A convolution's bias and the shift of the normalisation after it are one sum."""

@@ -5,7 +5,7 @@ its last value one more result. The caller holds the variable's lock, and stores
 nothing in the function may wait for another thread, or look at the variable in another way.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.base import dtypes
@@ -14,10 +14,13 @@ from headrace._src.core.spec import Spec
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.ir import Function, Node, Value, has_dead_values
 from headrace._src.opkit.core_ops import ELEMENTWISE
+from headrace._src.passes.inlining import WHILE
 from headrace._src.passes.rewriter import Rewriter
+from headrace._src.passes.surgery import dtypes_of
 from headrace._src.passes.variables import variable_behind
 
 _DTYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
+_CONTROL = (*WHILE, "If", "StatelessIf", "Case", "StatelessCase")
 _CHECKS = ("Assert", "CheckNumerics")
 # Ops with effects that neither wait nor call back, by the starts of their names.
 _HARMLESS = (*_CHECKS, "Print", "TensorArray", "Stack")
@@ -107,13 +110,34 @@ def _candidates(function: Function, behind: dict[Value, VariableState]) -> list[
             if _is_check(node):  # If it fails, the updates before it must have been made.
                 barred.update(written)
         for inner in node.functions():
-            barred.update(behind.get(value) for each in inner.walk() for value in each.outputs)
+            found = {behind.get(value) for each in inner.walk() for value in each.outputs}
+            # A loop may be waiting for another thread to change what its test reads.
+            is_open = _is_open(node, inner) and inner is not node.attrs.get("cond")
+            (read if is_open else barred).update(filter(None, found))
+            barred.update(behind.get(value) for value in _used_otherwise(inner))
     return [
         variable
         for variable in written
         if variable in read and variable not in barred
         if variable.dtype in _DTYPES and variable.array is not None
     ]
+
+
+def _is_open(node: Node, inner: Function) -> bool:
+    """Whether the function can be given variables' values as more parameters."""
+    return node.op.name in _CONTROL and not has_dead_values(inner)
+
+
+def _used_otherwise(function: Function) -> Iterator[Value]:
+    """The values that a branch or a loop's body does more with than to read them as variables."""
+    yield from function.results
+    for node in function.nodes:
+        yield from () if node.op.name == "ReadVariableOp" else node.inputs
+        for inner in node.functions():
+            if _is_open(node, inner):
+                yield from _used_otherwise(inner)
+            else:
+                yield from (value for each in inner.walk() for value in each.outputs)
 
 
 class _Restater(Rewriter):
@@ -124,14 +148,40 @@ class _Restater(Rewriter):
         self.refused: set[VariableState | None] = set()
         self.before_updates: int | None = None  # The nodes up to the end of the first update.
 
-    def restated(self, function: Function) -> Function:
+    def restated(self, function: Function, gives_values: bool = True) -> Function:
         arguments = [self.parameter(value) for value in function.parameters]
         for variable in self._variables:
             self._values[variable] = self.parameter(Spec(variable.dtype, variable.read().shape))
         results = self.inline(function, arguments)
-        return self.finish(function.name, [*results, *self._values.values()]).pruned()
+        results += self._values.values() if gives_values else ()
+        return self.finish(function.name, results).pruned()
+
+    def _passing_values(self, node: Node) -> Any:
+        """A branch or a loop that reads the variables takes their values as more inputs."""
+        made = (x for inner in node.functions() for each in inner.walk() for x in each.outputs)
+        found = {variable_behind(value, self._resources) for value in made}
+        if not (used := [variable for variable in self._variables if variable in found]):
+            return None
+
+        def restated(inner: Function) -> Function:
+            restater = _Restater(self._resources, used)
+            result = restater.restated(inner, inner is node.attrs.get("body"))
+            self.refused |= restater.refused
+            return result
+
+        inputs, attrs = (
+            [*node.inputs, *map(self._values.__getitem__, used)],
+            node.map_functions(restated),
+        )
+        if node.op.name in WHILE:
+            attrs |= {"T": dtypes_of(inputs), "output_shapes": ()}
+        else:
+            attrs |= {"Tin": dtypes_of(inputs[1:])}
+        return self.keep(node.op, inputs, attrs)[: len(node.outputs)]
 
     def _replacement(self, node: Node) -> Any:
+        if node.op.name in _CONTROL:
+            return self._passing_values(node)
         variables = [variable_behind(handle, self._resources) for handle in _handles(node)]
         if self._values.keys().isdisjoint(variables):
             return None
