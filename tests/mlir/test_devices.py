@@ -142,6 +142,20 @@ def test_a_loaded_model_runs_there_and_follows_its_variables(device, saved, only
     np.testing.assert_allclose([first, second / 2, restored], [WANTED] * 3, 1e-5, 1e-5)
 
 
+def test_a_function_there_can_call_a_loaded_model_and_change_it(device, saved, only_xla):
+    model = tf.load(saved)
+
+    @tf.function
+    def both(x):
+        before = model(x=x, rows=[1])["y"]
+        model.variables[0].assign(2 * W)
+        return before, model(x=x, rows=[1])["y"] / 2
+
+    with tf.device(device):
+        np.testing.assert_allclose(both(tf.constant(X)), [WANTED] * 2, 1e-5, 1e-5)
+    assert any("stablehlo.dot_general" in text for text in only_xla)
+
+
 def test_run_and_bench_take_a_device(device, saved, command, only_xla):  # noqa: F811
     np.save("x.npy", X)
     feeds = saved, "--input", "x=x.npy", "--input", "rows=[1]"
@@ -185,16 +199,31 @@ def test_the_host_and_the_device_use_a_variable_in_the_programs_order(device):
     assert float(v) == 0
 
 
+def test_a_failed_assertion_there_stops_a_later_write_on_the_host(device):
+    v = tf.Variable(1.0)
+
+    @tf.function
+    def step(is_fine):
+        with tf.device(device):
+            tf.debugging.Assert(is_fine, [1])
+        v.assign(2.0)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+        step(tf.constant(False))
+    assert float(v) == 1
+
+
 def test_a_step_there_can_have_a_collective(device, only_xla):
     with tf.ParallelDevice([device, device]) as both:
         v = tf.Variable(1.0)
 
         @tf.function
         def step(x):
-            with tf.GradientTape() as tape:
-                loss = (v * x) ** 2
-            v.assign_sub(tf.collective.all_reduce(tape.gradient(loss, v), "mean") / 10)
+            for _ in tf.range(2):
+                with tf.GradientTape() as tape:
+                    loss = (v * x) ** 2
+                v.assign_sub(tf.collective.all_reduce(tape.gradient(loss, v), "mean") / 10)
 
         step(both.pack([1.0, 2.0]))
-    assert [float(each) for each in both.unpack(v)] == [0.5, 0.5]
+    assert [float(each) for each in both.unpack(v)] == [0.25, 0.25]
     assert any("stablehlo.subtract" in text for text in only_xla)

@@ -30,6 +30,7 @@ _PATIENCE = 0.02  # Seconds between two looks at whether a wait has been cancell
 # By function or model. None stands for a function that runs as it is.
 _known: "weakref.WeakKeyDictionary[Any, dict[Any, tuple[Partition | None, Any]]]"
 _known = weakref.WeakKeyDictionary()
+_whole: "weakref.WeakKeyDictionary[Function, bool]" = weakref.WeakKeyDictionary()
 _lock = forks.reentrant_lock()
 
 
@@ -40,9 +41,8 @@ def spread(
     if op.takes_functions:
         is_near = all(device.reaches(home_of(x)) for x in inputs if x._dtype is dtypes.resource)
         is_call = op.name.endswith("PartitionedCall")
-        # XLA cannot wait for other devices, so the host does that between its pieces.
-        is_cut = is_call and not device.is_host_memory and attrs["f"].communicates
-        if is_near and not (attrs.is_placed or device.is_remote or is_cut):
+        is_plain = is_near and not attrs.is_placed and not device.is_remote
+        if is_plain and (device.is_host_memory or not is_call or _is_whole(attrs["f"])):
             return None
         if is_call:
             return _call(attrs["f"], device, inputs)
@@ -58,6 +58,14 @@ def spread(
     # A single op is no graph for passes, and a model has had them.
     found = _partition(owner, function, device, inputs, False, variant)
     return None if found is None else _run(found, inputs)
+
+
+def _is_whole(function: Function) -> bool:
+    """Whether XLA can take it as it is. The host runs collectives, and opens up loaded models."""
+    if (found := _whole.get(function)) is None:
+        has_model = any(model_in(node.attrs) for node in function.walk())
+        found = _whole[function] = not (has_model or function.communicates)
+    return found
 
 
 def _call(

@@ -6,7 +6,7 @@ A device runs its pieces in order, and a piece starts when those that it needs h
 """
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.base import dtypes
@@ -15,10 +15,11 @@ from headrace._src.core.devices import Device
 from headrace._src.core.eager import Attrs
 from headrace._src.core.registry import raw
 from headrace._src.core.spec import Spec
+from headrace._src.devices import ordering
 from headrace._src.devices.placing import CONSTANTS, Placer, uses_resources
 from headrace._src.engine import user_passes
 from headrace._src.engine.presenting import inlined
-from headrace._src.graph.ir import Function, Node, Value, has_effect, is_stateful
+from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.passes.surgery import cut_out, dtypes_of, make_node
 
 
@@ -127,8 +128,8 @@ def partition(
             function.results[index] = copy.outputs[0]
     placer = _placer(function, default, homes)
     devices = placer.placed(function)
-    earlier_uses = _earlier_uses(devices, placer)
-    groups = _grouped(devices, earlier_uses)
+    earlier_uses = ordering.earlier_uses(devices, placer)
+    groups = ordering.grouped(devices, earlier_uses)
     group_of: dict[Any, int] = {node: index for index, group in enumerate(groups) for node in group}
     wanted = set(function.results)
     for node, index in group_of.items():
@@ -151,57 +152,6 @@ def partition(
             if value.dtype is not dtypes.resource and piece.device not in readers.get(value, ()):
                 readers.setdefault(value, []).append(piece.device)
     return Partition(function.parameters, pieces, function.results, readers, placer.resolved)
-
-
-def _earlier_uses(devices: dict[Node, Device | None], placer: Placer) -> dict[Node, list[Node]]:
-    """For each node, those on other devices that use its resources first. Two reads have no order.
-
-    Several devices can use a variable in the host's memory, and each runs its pieces by itself.
-    """
-    found: dict[Node, list[Node]] = {}
-    latest: dict[Hashable, dict[tuple[Device, bool], Node]] = {}
-    for node, device in devices.items():
-        if device is None or not is_stateful(node):
-            continue
-        writes = has_effect(node)
-        for handle in (value for value in node.inputs if value.dtype is dtypes.resource):
-            uses = latest.setdefault(placer.store_of(handle, device), {})
-            found.setdefault(node, []).extend(
-                use
-                for (other, wrote), use in uses.items()
-                if other is not device and (wrote or writes)
-            )
-            uses[device, writes] = node
-    return found
-
-
-def _grouped(
-    devices: dict[Node, Device | None], earlier_uses: dict[Node, list[Node]]
-) -> list[list[Node]]:
-    """The nodes of each piece, in an order in which the pieces can run."""
-    levels: dict[Any, int] = {}
-    floors: dict[Any, int] = {}  # For each device, the level of its last stateful node.
-    groups: dict[tuple[int, Device | None], list[Node]] = {}
-    top = bottom = 0
-    spans = len(set(devices.values())) > 1
-
-    def waits(node: Node) -> bool:
-        return spans and (node.op.is_communication or any(f.communicates for f in node.functions()))
-
-    for node, device in devices.items():
-        sources: list[Any] = [value.node for value in node.inputs if value.node in levels]
-        sources += earlier_uses.get(node, ())
-        after = [levels[x] + (devices[x] is not device or waits(x)) for x in sources]
-        level = max([0, *after, *([bottom, floors.get(device, 0)] if is_stateful(node) else [])])
-        # A piece that waits for other devices has nothing else that those might be waiting for.
-        if is_alone := device is None or waits(node):
-            level = top + 1
-        if is_stateful(node):
-            floors[device] = level + is_alone
-            bottom = level + 1 if device is None else bottom
-        levels[node], top = level, max(top, level + is_alone)
-        groups.setdefault((2 * level + is_alone, device), []).append(node)
-    return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 
 
 def _piece(

@@ -1,6 +1,6 @@
 """Gives each node of a function its device."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.base import dtypes
@@ -37,8 +37,7 @@ class Placer:
         self._default = default
         self.homes = homes
         self.resolved: dict[str, Device] = {}
-        # The CPU devices of one process are worth telling apart only if they wait for each other.
-        self._merges_cpus = not function.communicates
+        self.communicates = function.communicates
         self._cpu = default if default.is_host_memory else HOST_DEVICE
 
     def asked_by(self, node: Node, around: Device | None = None, is_exact: bool = False) -> Device:
@@ -49,7 +48,8 @@ class Placer:
                 device = self.resolved[name] = device_registry.resolve(name)
             except OpError as error:
                 raise locate(error, f'the node "{node.name}": ', "") from None
-        is_merged = device.is_host_memory and self._merges_cpus and not is_exact
+        # The CPU devices of one process are worth telling apart only if they wait for each other.
+        is_merged = device.is_host_memory and not self.communicates and not is_exact
         return self._cpu if is_merged else device
 
     def device_of(self, node: Node) -> Device | None:
@@ -71,26 +71,16 @@ class Placer:
         home = self.homes[handle]
         return home.homes[home.choice(device)] if isinstance(home, Packed) else home
 
-    def store_of(self, handle: Value, device: Device) -> Hashable:
-        """Equal for handles that may lead to one resource.
-
-        Devices that wait for each other must not wait for more, so they go by the handle alone.
-        """
-        if not self._merges_cpus:
-            return handle
-        home = self.home_for(handle, device)
-        return HOST_DEVICE if home.is_host_memory else home
-
     def _suits(self, device: Device, node: Node, homes: Sequence[Device], asked: Device) -> bool:
         if not all(device.reaches(x) or (device.is_custom and x.is_host_memory) for x in homes):
             return False
-        inner = [each for function in node.functions() for each in function.walk()]
-        if any(each.device and self.asked_by(each, asked) is not device for each in inner):
+        nodes = with_inner(node)
+        if any(each.device and self.asked_by(each, asked) is not device for each in nodes[1:]):
             return False
-        if device.is_host_memory or device.is_custom:
-            return True
+        if not all(device.has_kernel(each.op) for each in nodes):
+            return False
         # What a loaded model owns, such as its tables and its right to files, is in this process.
-        return all(device.has_kernel(x.op) and not _needs_owner(x) for x in (node, *inner))
+        return device.is_host_memory or device.is_custom or not any(map(_needs_owner, nodes))
 
     def is_local(self, function: Function) -> bool:
         """Whether the function can run as it is, on the CPU device of the call."""
@@ -115,12 +105,16 @@ class Placer:
         return devices
 
 
+def with_inner(node: Node) -> list[Node]:
+    """The node, and then all those inside its functions."""
+    return [node, *(each for function in node.functions() for each in function.walk())]
+
+
 def _needs_owner(node: Node) -> bool:
     return OWNER_ATTR in node.attrs and uses_resources(node)
 
 
 def uses_resources(node: Node) -> bool:
     """Whether it, or a node inside it, reaches named resources or files."""
-    nodes = [node, *(each for function in node.functions() for each in function.walk())]
-    leaves = (each for each in nodes if each.op.takes_context and not each.op.takes_functions)
+    leaves = (x for x in with_inner(node) if x.op.takes_context and not x.op.takes_functions)
     return any("seed" not in each.attrs or each.attrs.get("vocab_file") for each in leaves)

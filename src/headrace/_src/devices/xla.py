@@ -153,6 +153,9 @@ class _Handles(Device):
     def copy_out(self, tensor: DeviceTensor, target: str) -> Array:
         return tensor._payload._array
 
+    def has_kernel(self, op: Any) -> bool:
+        return self._device.has_kernel(op)
+
     def execute(self, op: Any, inputs: Sequence[Tensor], attrs: Any) -> Sequence[Tensor]:
         return self._device.execute(op, inputs, attrs)
 

@@ -27,6 +27,11 @@ def _call(arguments: list[Term], *, f: Function) -> list[Term]:
 rule("FakeParam", is_structural=True)(lambda *, dtype: forms.unset(dtype))
 
 
+@rule("_Callback", is_structural=True)
+def _callback(inputs: list[Term]) -> None:
+    raise Refusal("it calls Python, as py_function does, and a model that is not trainable")
+
+
 @rule("ToBool")
 def truth(x: Term) -> Term:
     """A scalar is true unless it is zero; anything else, unless it is empty."""
