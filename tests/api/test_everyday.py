@@ -73,6 +73,8 @@ def uses(operator, x):
         [operator.matmul(x, True, True), operator.matvec(x[0]), (operator @ operator).to_dense()],
         [operator.solve(x, adjoint=True), operator.solvevec(x[0])],
         [operator.determinant(), operator.log_abs_determinant(), operator.shape_tensor()],
+        [operator.batch_shape_tensor(), operator.tensor_rank_tensor()],
+        [operator.domain_dimension_tensor(), operator.range_dimension_tensor()],
         [operator.diag_part(), operator.trace(), operator.add_to_tensor(operator.to_dense())],
     ]
 
@@ -91,7 +93,7 @@ def follows_a_variable(tf):
     diagonal.assign([3.0, 5.0])
     with tf.GradientTape() as tape:
         determinant = operator.determinant()
-    return determinant, tape.gradient(determinant, operator.trainable_variables)
+    return operator.diag, determinant, tape.gradient(determinant, operator.trainable_variables)
 
 
 test_operators = table(

@@ -179,3 +179,45 @@ def verdicts(tf):
 
 
 test_assertions_of_test_cases = table(eager_only(verdicts))
+
+
+def cropped_with_open_sizes(tf):
+    crop = tf.function(
+        lambda x: [tf.image.central_crop(x, share) for share in (0.6, 0.8, 0.9)],
+        input_signature=[tf.TensorSpec([None, None, 1])],
+    )
+    return [each.shape for each in crop(tf.ones([20, 30, 1]))]
+
+
+def ends_of_a_trace(tf):
+    concrete = tf.function(lambda x: (x + 1, x * 2)).get_concrete_function(tf.TensorSpec([2]))
+    return [(each.name, each.op.name, each.shape) for each in concrete.inputs + concrete.outputs]
+
+
+test_traces = table(eager_only(cropped_with_open_sizes), eager_only(ends_of_a_trace))
+
+
+def shapes_after_padding(tf):
+    def padded(x):
+        return tf.image.resize_with_pad(x, 4, 6), tf.image.pad_to_bounding_box(x, 1, 1, 8, 8)
+
+    concrete = tf.function(padded).get_concrete_function(tf.TensorSpec([2, None, None, 3]))
+    return [each.shape for each in concrete.outputs]
+
+
+def joined_sparse(tf):
+    parts = [rows(tf, VALUES).to_sparse(), tf.sparse.eye(2)]
+    return tf.sparse.concat(tf.constant(1), parts, expand_nonconcat_dims=True)
+
+
+IMAGES, FILTERS = np.ones((1, 5, 5, 1), "float32"), np.ones((2, 2, 1, 1), "float32")
+test_other_kinds_of_argument = table(
+    eager_only(shapes_after_padding),
+    eager_only(joined_sparse),
+    lambda tf: tf.image.central_crop(IMAGES, tf.constant(0.6)),
+    lambda tf: tf.signal.kaiser_window(6, -4.0),
+    lambda tf: tf.clip_by_global_norm([VALUES], tf.constant(1)),
+    lambda tf: tf.nn.atrous_conv2d_transpose(IMAGES, FILTERS, np.array(IMAGES.shape), 2, "SAME"),
+    lambda tf: tf.strings.ngrams([["a", "b", "c"]], np.int64(2)),
+    lambda tf: tf.ragged.cross_hashed([tf.ragged.constant([["a"]])], hash_key=np.int64(5)),
+)

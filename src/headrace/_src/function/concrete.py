@@ -164,13 +164,13 @@ class ConcreteFunction:
 
     @property
     def inputs(self) -> list[Tensor]:
-        """The traced tensors that stood for the arguments."""
-        return list(self._inputs)
+        """The tensors of `graph` that stand for the arguments."""
+        return self.graph.inputs[: len(self._inputs)]
 
     @property
     def outputs(self) -> list[Tensor]:
-        """The traced tensors that it returns, flat."""
-        return list(self._outputs)
+        """The tensors of `graph` that it returns, flat."""
+        return list(self.graph.outputs)
 
     @property
     def captured_inputs(self) -> list[Tensor]:

@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import Array
 from headrace._src.base.errors import OpError
+from headrace._src.core.conversion import convert
 from headrace._src.core.op import Op
 from headrace._src.core.spec import Shape
 from headrace._src.core.tensor import Tensor
@@ -18,10 +19,70 @@ from headrace._src.session.defaults import session_for
 _COMPARING_OBJECTS = ("headrace._src.session.", "headrace._src.api.v1.")
 
 
-class GraphTensor(SymbolicTensor):
+class _TensorV1(SymbolicTensor):
+    """As in TF1, it is hashable, `==` says whether two are the same, and it takes attributes."""
+
+    __slots__ = ("__dict__",)
+
+    @property
+    def graph(self) -> Any:
+        """The graph that it is part of."""
+        return self.trace.root
+
+    @property
+    def value_index(self) -> int:
+        """Its position among the outputs of its operation."""
+        return self.value.index
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def _compares_elements(self) -> bool:
+        caller = sys._getframe(2).f_globals.get("__name__", "")
+        if caller.startswith("headrace._src."):
+            return not caller.startswith(_COMPARING_OBJECTS)
+        return self.graph.building_function
+
+    def __eq__(self, other: object) -> Any:
+        return super().__eq__(other) if self._compares_elements() else self is other
+
+    def __ne__(self, other: object) -> Any:
+        return super().__ne__(other) if self._compares_elements() else self is not other
+
+
+class BodyTensor(_TensorV1):
+    """A tensor inside one of a graph's branches or loops, which no run can fetch or feed."""
+
+    __slots__ = ()
+
+    @property
+    def op(self) -> "BodyOperation":
+        """A description of the node that computes it."""
+        return BodyOperation(self)
+
+
+class BodyOperation:
+    """Bodies keep the program's order, so this only serves to be looked at, or returned."""
+
+    def __init__(self, tensor: BodyTensor) -> None:
+        self._tensor = tensor
+        self.name, self.device = tensor.name.rpartition(":")[0], tensor.device
+        self.type, self.graph = tensor.value.op or "Placeholder", tensor.graph
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        trace = self._tensor.trace
+        known = {inner: outer for outer, inner in trace.captured.values()}
+        return tuple(known.get(x, BodyTensor(x, trace)) for x in self._tensor.value.inputs)
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+        return convert(True)  # What `no_op` gives in a branch.
+
+
+class GraphTensor(_TensorV1):
     """One output of an operation. It is hashable, and `==` says whether two are the same."""
 
-    __slots__ = ("__dict__", "_consumers", "_held_shape", "_is_reference", "_op")
+    __slots__ = ("_consumers", "_held_shape", "_is_reference", "_op")
 
     def __init__(self, value: Value, operation: "Operation") -> None:
         super().__init__(value, operation.graph)
@@ -36,16 +97,6 @@ class GraphTensor(SymbolicTensor):
         return self._op
 
     @property
-    def graph(self) -> Any:
-        """The graph that it is part of."""
-        return self._op.graph
-
-    @property
-    def value_index(self) -> int:
-        """Its position among the outputs of its operation."""
-        return self.value.index
-
-    @property
     def name(self) -> str:
         """The name of its operation and its position, as in `add:0`."""
         return f"{self._op.name}:{self.value.index}"
@@ -58,8 +109,8 @@ class GraphTensor(SymbolicTensor):
     @property
     def _array(self) -> Array:  # type: ignore[override]
         raise TypeError(
-            f"{self!r} belongs to a graph, and has a value only in a run. Fetch it with "
-            "Session.run, or use it inside `with tensor.graph.as_default():`."
+            f"{self!r} is out of scope: it belongs to a graph, and has a value only in a run. "
+            "Fetch it with Session.run, or use it inside `with tensor.graph.as_default():`."
         )
 
     @property
@@ -80,21 +131,6 @@ class GraphTensor(SymbolicTensor):
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         """Its value in this session, or in the default one."""
         return session_for(self.graph, session).run(self, feed_dict)
-
-    def __hash__(self) -> int:
-        return id(self)
-
-    def _compares_elements(self) -> bool:
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        if caller.startswith("headrace._src."):
-            return not caller.startswith(_COMPARING_OBJECTS)
-        return self.graph.building_function
-
-    def __eq__(self, other: object) -> Any:
-        return super().__eq__(other) if self._compares_elements() else self is other
-
-    def __ne__(self, other: object) -> Any:
-        return super().__ne__(other) if self._compares_elements() else self is not other
 
 
 class Operation:
@@ -241,8 +277,15 @@ class Operation:
         return f"<tf.Operation {self.name!r} type={self._type}>"
 
 
+def is_in_body(item: Any) -> bool:
+    """Whether it was made in a branch or a loop, and so has no meaning outside."""
+    return isinstance(item, BodyTensor | BodyOperation)
+
+
 def operation_of(item: Any) -> Any:
     """The operation behind a tensor, a variable or IndexedSlices; anything else as it is."""
+    if isinstance(item, BodyOperation):
+        return item._tensor
     if hasattr(item, "_as_graph_element") and (element := item._as_graph_element()) is not None:
         item = element
     if isinstance(getattr(item, "values", None), Tensor):

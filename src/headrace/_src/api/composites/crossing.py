@@ -68,7 +68,7 @@ def _ragged_cross(inputs: Any, out_type: Any, num_buckets: int, hash_key: int) -
         input_order="".join(kinds.get(type(each), "D") for each in inputs),
         hashed_output=out_type is dtypes.int64,
         num_buckets=num_buckets,
-        hash_key=(hash_key + 2**63) % 2**64 - 2**63,
+        hash_key=(int(hash_key) + 2**63) % 2**64 - 2**63,
         out_values_type=out_type,
         out_row_splits_type=splits_dtype(ragged),
     )

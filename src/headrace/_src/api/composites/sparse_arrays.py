@@ -123,7 +123,7 @@ def concat(
         return sp_inputs[0]
     if expand_nonconcat_dims:
         largest, rank = raw.Max(raw.Pack(shapes), 0), size_along(shapes[0])
-        is_joined = count_up(rank) == axis % rank
+        is_joined = count_up(rank) == cast(axis, dtypes.int64) % rank
         shapes = tuple(raw.SelectV2(is_joined, each, largest) for each in shapes)
     return SparseTensor(*raw.SparseConcat(indices, values, shapes, concat_dim=axis))
 

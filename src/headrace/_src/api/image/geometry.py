@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from headrace._src.api.idioms import (
     cast,
     greatest,
@@ -112,15 +114,11 @@ def pad_to_bounding_box(
     below, right = height - top - rows, width - left - columns
     _check((top >= 0) & (left >= 0), "the offsets must not be negative", *given)
     _check((below >= 0) & (right >= 0), "the image must lie within the target size", *given)
-    return with_size(padded_last(x, [[top, below], [left, right], [0, 0]]), height, width)
-
-
-def with_size(x: Tensor, height: Any, width: Any) -> Tensor:
-    """Tell a trace the height and width, as far as they are known."""
-    if (dims := dims_of(x)) is not None and None in dims:
+    padded = padded_last(x, [[top, below], [left, right], [0, 0]])
+    if (dims := dims_of(x)) is not None:  # Widths that are computed hide every size from a trace.
         sizes = [size if isinstance(size, int) else None for size in (height, width)]
-        x.set_shape([*dims[:-3], *sizes, None])
-    return x
+        padded.set_shape([*dims[:-3], *sizes, dims[-1]])
+    return padded
 
 
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Tensor:
@@ -140,12 +138,16 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
     """The middle of the image, with about this share of its height and of its width."""
     x, share = as_images(image), known(central_fraction)
     require((share > 0) & (share <= 1), "central_fraction must be in (0, 1]", ValueError)
+    # A float32 tensor's arithmetic stays in float32, as TensorFlow's does.
+    is_single = getattr(central_fraction, "dtype", None) == dtypes.float32
+    narrow = np.float32(share) if is_single and not isinstance(share, Tensor) else share
 
     def margin(size: Any) -> Any:
         if not isinstance(size, Tensor) and not isinstance(share, Tensor):
-            return int((size - size * share) / 2)
+            return int((size - size * narrow) / 2)
         whole = cast(size, dtypes.float64)
-        part = whole * (cast(share, dtypes.float64) if isinstance(share, Tensor) else share)
+        # Here TensorFlow takes a Python float through float32, which can move the edge by a pixel.
+        part = whole * cast(central_fraction, dtypes.float64)
         return cast((whole - part) / 2, dtypes.int32)
 
     rows, columns = height_and_width(x)

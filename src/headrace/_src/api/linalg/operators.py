@@ -129,6 +129,22 @@ class Operator(Module):
         """The shape of the dense form, as a tensor."""
         return convert(shape_of(self._dense()))
 
+    def batch_shape_tensor(self, name: str = "batch_shape_tensor") -> Tensor:
+        """The shape without its last two axes, as a tensor."""
+        return self.shape_tensor()[:-2]
+
+    def domain_dimension_tensor(self, name: str = "domain_dimension_tensor") -> Tensor:
+        """The number of columns."""
+        return self.shape_tensor()[-1]
+
+    def range_dimension_tensor(self, name: str = "range_dimension_tensor") -> Tensor:
+        """The number of rows."""
+        return self.shape_tensor()[-2]
+
+    def tensor_rank_tensor(self, name: str = "tensor_rank_tensor") -> Tensor:
+        """The rank of the dense form, as a tensor."""
+        return raw.Size(self.shape_tensor())
+
     def to_dense(self, name: str = "to_dense") -> Tensor:
         """The matrices."""
         return self._dense()
@@ -238,6 +254,11 @@ class LinearOperatorFullMatrix(Operator):
     def _dense(self) -> Tensor:
         return convert(self._matrix)
 
+    @property
+    def matrix(self) -> Any:
+        """The tensor or variable that it was made from."""
+        return self._matrix
+
 
 class _Triangular(Operator):
     """Its determinant is the product of its diagonal."""
@@ -266,6 +287,11 @@ class LinearOperatorLowerTriangular(_Triangular):
         self._tril = _held(tril, 2)
         hints = is_non_singular, is_self_adjoint, is_positive_definite, True
         super().__init__(self._tril.dtype, hints, name)
+
+    @property
+    def tril(self) -> Any:
+        """The tensor or variable that it was made from."""
+        return self._tril
 
     def _dense(self) -> Tensor:
         return matrices.band_part(self._tril, -1, 0)
@@ -297,6 +323,11 @@ class LinearOperatorDiag(_Triangular):
     def shape(self) -> TensorShape:
         """The shape of the dense form."""
         return self._diag.shape + self._diag.shape[-1:]
+
+    @property
+    def diag(self) -> Any:
+        """The tensor or variable that it was made from."""
+        return self._diag
 
     def diag_part(self, name: str = "diag_part") -> Tensor:
         """The diagonals."""

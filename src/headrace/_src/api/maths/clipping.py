@@ -75,7 +75,7 @@ def clip_by_global_norm(
     if use_norm is None:
         use_norm = global_norm(tensors)
     norm = convert(use_norm)
-    is_unlimited, limit = _finite(convert(clip_norm, hint=norm.dtype))
+    is_unlimited, limit = _finite(cast_dense(convert(clip_norm, hint=norm.dtype), norm.dtype))
     scale = raw.SelectV2(is_unlimited, 1.0, limit * raw.Minimum.pair(1.0 / norm, 1.0 / limit))
     scale += norm - norm  # Every result is NaN if the norm is infinite.
     return [

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace._src.api.idioms import joined, vector
+from headrace._src.api.idioms import cast, joined, vector
 from headrace._src.api.nn.layouts import (
     channels_first,
     op_format,
@@ -11,6 +11,7 @@ from headrace._src.api.nn.layouts import (
     per_axis,
     with_height,
 )
+from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert, convert_alike
 from headrace._src.core.registry import raw
 from headrace._src.core.static import dims_of
@@ -110,7 +111,7 @@ def atrous_conv2d(
 
 def _transposed(count: int, input: Any, filters: Any, shape: Any, attrs: dict[str, Any]) -> Tensor:
     x, kernel = convert_alike(input, filters)
-    sizes = vector(shape)
+    sizes = cast(vector(shape), dtypes.int32)
     if count > 1:
         operation = raw.Conv2DBackpropInput if count == 2 else raw.Conv3DBackpropInputV2
         return operation(sizes, kernel, x, **attrs)

@@ -51,7 +51,7 @@ def kaiser_window(
 ) -> Tensor:
     """A Bessel taper, which a greater `beta` makes narrower."""
     length, places = _places(window_length, dtype)
-    half, beta = cast(greatest(length - 1, 1), places.dtype) / 2, cast(beta, places.dtype)
+    half, beta = cast(greatest(length - 1, 1), places.dtype) / 2, abs(cast(beta, places.dtype))
     inner = beta * raw.Sqrt(raw.Relu(1 - raw.Square((places - half) / half)))
     return _one_if_alone(raw.Exp(inner - beta) * raw.BesselI0e(inner) / raw.BesselI0e(beta), length)
 

@@ -3,6 +3,8 @@
 import itertools
 from typing import Any
 
+import numpy as np
+
 from headrace._src.api.composites.reductions import reduced
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
@@ -119,7 +121,7 @@ def ngrams(
     name: Name = None,
 ) -> Any:
     """Each run of so many neighbours along the last axis, joined. Several widths may be given."""
-    widths = [ngram_width] if isinstance(ngram_width, int) else list(ngram_width)
+    widths = np.ravel(ngram_width).tolist()
     pads = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
     if len(pads) != 2 or not all(isinstance(each, str | bytes) for each in pads):
         raise TypeError(f"pad_values must be one string or two, got {pad_values!r:.80}")
