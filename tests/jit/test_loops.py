@@ -11,7 +11,7 @@ from headrace._src.core.context import Context, Resources
 from headrace._src.engine.program import Program
 from headrace._src.jit import loop_steps, split_loop_steps, threads
 from headrace._src.jit.steps import Nest
-from headrace._src.passes import scans
+from headrace._src.passes import counting
 from tests import graphs
 from tests.jit import harness
 from tests.jit.harness import normal
@@ -289,7 +289,7 @@ def test_bound_that_depends_on_data(version):
 
 
 def test_loop_of_too_many_rounds_runs_a_round_at_a_time(monkeypatch):
-    monkeypatch.setattr(scans, "_ROUND_LIMITS", [100])
+    monkeypatch.setattr(counting, "_ROUND_LIMITS", [100])
     ours, theirs = both(joined_cell, 2)
     for length in (4, 400):
         x = normal(0, length, 2, 5)

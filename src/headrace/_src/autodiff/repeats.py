@@ -18,7 +18,7 @@ from headrace._src.base.dtypes import Array, numpy_dtype
 from headrace._src.base.errors import OpError
 from headrace._src.core import eager
 from headrace._src.core.static import Like
-from headrace._src.core.tensor import Tensor, blank, new_identity
+from headrace._src.core.tensor import Tensor
 from headrace._src.graph.ir import Function, Node, Value
 from headrace._src.graph.tracing import SymbolicTensor, Trace
 
@@ -56,7 +56,7 @@ def repeated_gradients(
             _walks.clear()
         kernels = _walks[key] = _traced(entries, known, targets, sources)
     try:
-        return kernels and eager.thread.quietly(kernels.run, arrays)
+        return None if kernels is None else eager.thread.quietly(kernels.run, arrays)
     except eager.KERNEL_FAULTS:
         return None  # The walk raises the error that says where.
 
@@ -153,16 +153,7 @@ class _Kernels:
                 values += result if held is None else [eager.as_held(result, held)]
             for slot in freed:
                 values[slot] = None
-        gradients: list[Any] = []
-        for each in self._results:
-            gradients.append(tensor := each and blank(Tensor))
-            if each:
-                tensor._array, tensor._dtype, tensor._identity = (
-                    at(each[0]),
-                    each[1],
-                    new_identity(),
-                )
-        return gradients
+        return [each and Tensor(at(each[0]), each[1]) for each in self._results]
 
 
 def _stand_in(value: Value) -> Array:

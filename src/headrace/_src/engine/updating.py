@@ -65,7 +65,7 @@ class Updater:
         are_views = np.ndarray in map(type, map(_base_of, values))
         if self._are_new and not are_views and others.isdisjoint(map(id, values)):
             for array in values:
-                array.setflags(False)
+                array.setflags(write=False)
         else:
             values = [
                 sealed(x)

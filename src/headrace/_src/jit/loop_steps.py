@@ -32,6 +32,8 @@ def add_scan(
     """Fills `stacks`, and gives the carried values after the last round."""
     body, count, carried, sliced = (attrs[k] for k in ("body", "count", "carried", "sliced"))
     states = [dense_copy(steps, view) for view in inputs[:carried]]
+    # Or each round would transpose the same weights again.
+    fixed = [dense_copy(steps, x) if x.is_transposed else x for x in inputs[carried + sliced :]]
     with steps.loop(count) as nest:
 
         def slice_of(view: View) -> View:
@@ -43,7 +45,7 @@ def add_scan(
         )
         homes = dict(zip(body.results[carried:], rows, strict=True))
         homes |= {body.results[at]: states[at] for at in _updated_in_place(body, carried)}
-        results = lower(body, [*states, *slices, *inputs[carried + sliced :]], homes)
+        results = lower(body, [*states, *slices, *fixed], homes)
         copies = [
             (result, home)
             for result, home in zip(results, [*states, *rows], strict=True)

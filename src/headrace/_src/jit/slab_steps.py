@@ -63,7 +63,7 @@ class Slab:
                 self._inner.name, (value,) = node.name, node.outputs
                 inputs = list(map(self._read, node.inputs, axes))
                 self._values[value, region.axes[value]] = self._copy(node, inputs)
-        found = [self._values[value, region.axes[value]] for value in results]
+        found = [self._read(value, region.axes[value]) for value in results]
         self.function = self._inner.finish(node.name, found).pruned()
 
     def _cut(self, sizes: Sequence[int], axis: int | None) -> tuple[int, ...]:
@@ -100,7 +100,7 @@ def add_slabs(
     function, count, (taken, given) = (node.attrs[name] for name in ("f", "slabs", "axes"))
     # Or each slab would transpose the same weights again.
     inputs = [
-        dense_copy(steps, view) if axis is None and _is_transposed(view) else view
+        dense_copy(steps, view) if axis is None and view.is_transposed else view
         for view, axis in zip(inputs, taken, strict=True)
     ]
     with steps.side_by_side(count, [*inputs, *results]) as nest:
@@ -119,7 +119,3 @@ def add_slabs(
         for view, home in zip(made, homes, strict=True):
             if not view.is_same(home):
                 add_copy(steps, view, home)
-
-
-def _is_transposed(view: View) -> bool:
-    return bool(view.shape) and all(view.strides) and view.shape[-1] > 1 and view.strides[-1] != 1

@@ -69,7 +69,8 @@ def _slab_of(steps: Steps, node: Node) -> tuple[Slab, list[int]] | None:
         return None
     region = grown(body, [value for value in body.parameters if value.static[:1] == size])
     is_whole = all(each in region.nodes or is_weight(each.outputs[0]) for each in body.nodes)
-    axes = [region.axes.get(value, PART) if value.node else PART for value in body.results]
+    axes = [region.axes.get(value, PART) for value in body.results]
+    is_whole = is_whole and all(value.node for value in body.results[:carried])
     if not is_whole or PART in region.axes.values() or PART in axes or any(axes[:carried]):
         return None
     batch, rows = size[0], -(-size[0] // steps.threads)

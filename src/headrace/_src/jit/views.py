@@ -79,6 +79,12 @@ class View(NamedTuple):
     def axes(self) -> Axes:
         return list(zip(self.shape, self.strides, strict=True))
 
+    @property
+    def is_transposed(self) -> bool:
+        return (
+            bool(self.shape) and all(self.strides) and self.shape[-1] > 1 and self.strides[-1] != 1
+        )
+
     def transposed(self, order: Iterable[int]) -> "View":
         axes = self.axes
         return self.with_axes(axes[axis] for axis in order)

@@ -14,20 +14,27 @@ from headrace._src.passes.partition import SHAPE_OPS
 from headrace._src.passes.surgery import cut_out, dtypes_of, make_node
 
 # These have no state, and equal ones have become one, so each loop takes a copy.
-_MAKERS = ("TensorListReserve", "TensorListFromTensor")
+_MAKERS = ("TensorListReserve", "TensorListFromTensor", "EmptyTensorList")
 LIST_OPS = (
     *_MAKERS,
     *("TensorListGetItem", "TensorListSetItem", "TensorListStack", "TensorListLength"),
+    *("TensorListPushBack", "TensorListPopBack"),
     *(f"TensorArray{verb}V3" for verb in ("", "Scatter", "Read", "Write", "Gather", "Size")),
 )
 # Ops that are gone once shapes are known.
-_PLANNED = (*LIST_OPS, *SHAPE_OPS, "Range", "FloorMod")
+_PLANNED = (*SHAPE_OPS, "Range", "FloorMod")
 DRAWS = ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
 
 
 def is_unseeded_draw(node: Node) -> bool:
     """Such as dropout's. Its numbers follow no set order, so all rounds' can be drawn at once."""
     return node.op.name in DRAWS and not (node.attrs["seed"] or node.attrs["seed2"])
+
+
+def is_list_op(node: Node) -> bool:
+    """A gradient also makes zeros like a list, and adds lists."""
+    is_arithmetic = node.op.name in ("ZerosLike", "AddN") and node.attrs["T"] is dtypes.variant
+    return is_arithmetic or node.op.name in LIST_OPS
 
 
 def is_enclosure(node: Node) -> bool:
@@ -52,13 +59,19 @@ def _is_handle(value: Value) -> bool:
     return value.dtype is dtypes.variant or value.dtype is dtypes.resource
 
 
+def _is_on_integers(node: Node) -> bool:
+    """Such as a gradient's work on shapes, which is gone once those are known."""
+    is_plain = not (node.op.stateful or node.op.takes_context)
+    return is_plain and all(value.dtype.is_integer for value in (*node.inputs, *node.outputs))
+
+
 def enclosed(function: Function, may_compile: Callable[[Node], bool]) -> Function:
     """Leaves out the loops that hold a node which could never be compiled."""
 
     def is_hopeful(node: Node) -> bool:
         if node.op.name in WHILE:
             return all(is_hopeful(each) for inner in node.functions() for each in inner.nodes)
-        if is_unseeded_draw(node):
+        if is_unseeded_draw(node) or is_list_op(node) or _is_on_integers(node):
             return True
         return node.op.name in _PLANNED or any(map(is_weight, node.outputs)) or may_compile(node)
 
@@ -85,7 +98,7 @@ def _linked(loop: Node, users: dict[Value, list[Node | None]]) -> set[Node] | No
     pending: list[Node | None] = [loop]
     while pending:
         node = pending.pop()
-        if node is None or node.op.name not in (*LIST_OPS, *WHILE):
+        if node is None or not (is_list_op(node) or node.op.name in WHILE):
             return None
         if node not in members and node.op.name not in _MAKERS:
             members.add(node)

@@ -1,6 +1,6 @@
 """Builds a loop's body, while whatever can be done for all rounds at once moves before the loop."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,8 @@ class Round(Rewriter):
     def slice_of(self, whole: Value) -> Value:
         value = self.parameter(Spec(whole.dtype, whole.static[1:]))
         self.slices[value] = whole
+        if whole.constant is not None and not whole.dtype.is_floating and len(whole.static) <= 2:
+            self.known[value] = whole.constant
         return value
 
     def fixed(self, outside: Value) -> Value:
@@ -82,16 +84,19 @@ class Round(Rewriter):
         return value in self.constants or is_weight(value)
 
     def is_early(self, value: Value) -> bool:
-        return bool(value.size) and (value in self.slices or self.is_fixed(value))
+        is_known = value in self.slices or self.is_fixed(value)
+        return value.constant is not None or (bool(value.size) and is_known)
 
     def outside(self, value: Value) -> Value:
         if value.node:
             return self.outer.apply(value.node.op, [], value.attrs)[0]
         return self.slices[value] if value in self.slices else self.constants[value]
 
+    def may_stack(self, value: Value) -> bool:
+        return 0 < (value.size or 0) * self.count <= _MOST_HOISTED
+
     def may_hoist(self, node: Node) -> bool:
-        size = node.outputs[0].size or 0
-        return 0 < size * self.count <= _MOST_HOISTED and all(map(self.is_early, node.inputs))
+        return self.may_stack(node.outputs[0]) and all(map(self.is_early, node.inputs))
 
 
 @rule(_HOISTING, *ELEMENTWISE, "Reshape", "Transpose", "BatchMatMulV2", "Conv2D", "Sum")
@@ -171,25 +176,48 @@ def hoist_gather(inner: Any, node: Node) -> Any:
     return _picked(inner, source, ints(axis)[0] % len(source.static), indices)
 
 
-@rule(_HOISTING, "StridedSlice")
-def hoist_index(inner: Any, node: Node) -> Any:
-    """`x[i]` or `x[:, i]`, where `i` counts the rounds."""
-    (source, begin, end, step), masks = node.inputs, Masks.of(node.attrs)
-    if not (source.size and inner.is_fixed(source)) or begin not in inner.known:
+def moving_index(
+    inner: Round, shape: Sequence[int], bounds: Sequence[Value], masks: Masks
+) -> tuple[int, Array] | None:
+    """For `x[i]` or `x[:, i]`, where `i` counts the rounds: the axis, and each round's index."""
+    if (found := _bounds(inner, bounds, masks)) is None:
         return None
-    begins, ends = inner.known[begin], inner.known.get(end, end.constant)
-    if ends is None or masks.ellipsis_mask or masks.new_axis_mask or set(ints(step)) != {1}:
-        return None
-    ends = np.broadcast_to(ends, begins.shape)
-    moving = np.flatnonzero(((begins != begins[0]) | (ends != ends[0])).any(0)).tolist()
-    if not moving:
-        return again(node, source, begins[0], ends[0], step)
-    if len(moving) > 1 or not masks.shrink_axis_mask >> (axis := moving[0]) & 1:
+    begins, _, moving = found
+    if len(moving) != 1 or not masks.shrink_axis_mask >> (axis := moving[0]) & 1:
         return None
     if (masks.begin_mask | masks.end_mask) >> axis & 1:
         return None
     indices = begins[:, axis].astype(np.int64)
-    indices[indices < 0] += source.static[axis]
+    indices[indices < 0] += shape[axis]
+    return axis, indices
+
+
+def _bounds(
+    inner: Round, bounds: Sequence[Value], masks: Masks
+) -> tuple[Array, Array, list[int]] | None:
+    """Where a plain slice begins and ends in each round, and the axes on which that changes."""
+    begin, end, step = bounds
+    begins, ends = inner.known.get(begin), inner.known.get(end, end.constant)
+    if begins is None or ends is None:
+        return None
+    if masks.ellipsis_mask or masks.new_axis_mask or set(ints(step)) != {1}:
+        return None
+    ends = np.broadcast_to(ends, begins.shape)
+    return begins, ends, np.flatnonzero(((begins != begins[0]) | (ends != ends[0])).any(0)).tolist()
+
+
+@rule(_HOISTING, "StridedSlice")
+def hoist_index(inner: Any, node: Node) -> Any:
+    (source, *bounds), masks, step = node.inputs, Masks.of(node.attrs), node.inputs[-1]
+    found = _bounds(inner, bounds, masks) if source.size and inner.is_fixed(source) else None
+    if found is None:
+        return None
+    begins, ends, moving = found
+    if not moving:
+        return again(node, source, begins[0], ends[0], step)
+    if (index := moving_index(inner, source.static, bounds, masks)) is None:
+        return None
+    axis, indices = index
     if (row := _picked(inner, source, axis, indices)) is None:
         return None
     # The row goes back to its place, for the rest of the slice to apply.

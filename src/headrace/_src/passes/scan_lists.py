@@ -29,14 +29,19 @@ class Items:
     is_array: bool = False  # An array changes in place, and a list never does.
     clears: bool = False
     is_spent: bool = False
+    same: Value | None = None  # What every item is, if they are all one value.
+    is_zero: bool = False  # Whether every item that is set is zero.
 
     def filled(self, tensor: Value) -> "Items":
         require(self.tensor is None and tensor.size and tensor.dtype is self.dtype)
         require(tensor.rank and tensor.static[0] == self.length)
         require(Spec(self.dtype, self.shape).admits(tensor.static[1:]))
         target = self if self.is_array else dataclasses.replace(self)
-        target.tensor = tensor
+        target.tensor, target.is_zero = tensor, False
         return target
+
+    def unset(self, length: int | None = None) -> "Items":
+        return Items(self.dtype, self.length if length is None else length, self.shape)
 
     def read(self, indices: Array, dtype: DType, shape: Shape = None) -> Value:
         """The tensor to take these items from."""
@@ -49,11 +54,21 @@ class Items:
         return self.tensor
 
 
+@dataclasses.dataclass(eq=False)
 class Written:
     """A list after its one write in the round."""
 
-    def __init__(self, items: Items, indices: Array, item: Value) -> None:
-        self.items, self.indices, self.item = items, indices, item
+    items: Items  # As they are before the loop, but for their values.
+    indices: Array
+    item: Value
+    source: Items | None  # The list that it was made from. None for one made in the round.
+
+
+@dataclasses.dataclass(eq=False)
+class Popped:
+    """A list after the round has taken its last item."""
+
+    source: Items
 
 
 def last_rounds(written: Written) -> Array:

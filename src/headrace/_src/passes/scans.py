@@ -20,15 +20,14 @@ from headrace._src.core.signature import Body
 from headrace._src.core.spec import Shape, Spec
 from headrace._src.graph.ir import Function, Node, Value, is_weight
 from headrace._src.opkit.types import ANY
+from headrace._src.passes.counting import counted, passes_through
 from headrace._src.passes.inlining import WHILE
-from headrace._src.passes.loops import LIST_OPS, enclosed, is_enclosure
+from headrace._src.passes.loops import enclosed, is_enclosure, is_list_op
 from headrace._src.passes.rewriter import Rewriter
 from headrace._src.passes.rounds import Round, over_rounds, taken
-from headrace._src.passes.scan_lists import Items, NoPlan, Written, last_rounds, require
+from headrace._src.passes.scan_lists import Items, NoPlan, Popped, Written, last_rounds, require
+from headrace._src.passes.scan_sums import totals_of
 from headrace._src.passes.surgery import dtypes_of
-
-# Counts of rounds that are tried in turn. A plan has tables with an entry for each round.
-_ROUND_LIMITS = 1 << 8, 1 << 14, 1 << 20
 
 
 @op("input: Tin -> output: Tout", Tin=ANY.listed(), Tout=ANY.listed())
@@ -100,7 +99,7 @@ class _Walk:
                 inputs = [values[value] for value in node.inputs]
                 if node.op.name in WHILE:
                     results: Sequence[Any] = _Loop(self, node, inputs).results()
-                elif node.op.name in LIST_OPS:
+                elif is_list_op(node):
                     results = self._list_op(node.op.name, inputs, node.attrs)
                 else:
                     require(all(isinstance(each, Value) for each in inputs))
@@ -114,6 +113,16 @@ class _Walk:
             case "TensorListReserve":
                 require(_count(inputs[1]) > 0)
                 return [Items(dtype, _count(inputs[1]), _element_shape(first))]
+            case "EmptyTensorList":
+                require(_count(inputs[1]) < 0)
+                return [Items(dtype, 0, _element_shape(first))]
+            case "ZerosLike":
+                require(isinstance(first, Items))
+                zeros = first.unset()
+                zeros = zeros if first.tensor is None else zeros.filled(raw.ZerosLike(first.tensor))
+                return [dataclasses.replace(zeros, is_zero=True)]
+            case "AddN" | "TensorListPushBack" | "TensorListPopBack":
+                raise NoPlan
             case "TensorListFromTensor":
                 require(first.size and first.rank)
                 return [Items(dtype, first.static[0], _element_shape(inputs[1])).filled(first)]
@@ -153,52 +162,12 @@ class _Loop(_Walk):
     def __init__(self, outer: _Walk, node: Node, inputs: list[Any]) -> None:
         self.outer, self.node, self.inputs = outer, node, inputs
         self.body: Function = node.attrs["body"]
-        self.steps = {at: step for at in range(len(inputs)) if (step := self._step(at)) is not None}
-        self.count = self._rounds()
+        self.count, self.counters = counted(node, inputs, outer.rewriter.expands)
         self.round = Round(outer.rewriter, self.count)
         self.written: dict[Items, Written] = {}
+        self.reads: list[tuple[Items, Array]] = []
+        self.own: set[Items] = set()  # The lists that a round makes.
         super().__init__(outer.compiler, self.round)
-
-    def _step(self, position: int) -> int | None:
-        """What each round adds to the variable, if it is a counter."""
-        start, result = self.inputs[position], self.body.results[position]
-        if not isinstance(start, Value) or start.constant is None or start.rank:
-            return None
-        if not start.dtype.is_integer or result.op not in ("Add", "AddV2", "Sub"):
-            return None
-        counter, step = result.inputs
-        if counter is not self.body.parameters[position] or step.constant is None or step.rank:
-            return None
-        return int(step.constant) * (-1 if result.op == "Sub" else 1)
-
-    def _counted(self, position: int, count: int) -> Array:
-        start = self.inputs[position].constant
-        return (start + self.steps[position] * np.arange(count)).astype(start.dtype)
-
-    def _is_fixed(self, position: int) -> bool:
-        return self.body.results[position] is self.body.parameters[position]
-
-    def _rounds(self) -> int:
-        test = Rewriter({}, self.outer.rewriter.expands)
-        arguments, counters = [], {}
-        for position, value in enumerate(self.inputs):
-            if isinstance(value, Value) and self._is_fixed(position) and value.constant is not None:
-                arguments.append(test.constant(value.constant, value.dtype))
-                continue
-            spec = value if isinstance(value, Value) else self.body.parameters[position]
-            arguments.append(test.parameter(Spec(spec.dtype, spec.shape)))
-            if position in self.steps:
-                counters[arguments[-1]] = position
-        (goes_on,) = test.inline(self.node.attrs["cond"], arguments)
-        require(goes_on.dtype is dtypes.bool_)
-        for limit in _ROUND_LIMITS:
-            known = {value: self._counted(at, limit) for value, at in counters.items()}
-            answers = over_rounds(goes_on, known, limit)
-            if answers is None or not answers[0]:
-                break
-            if not answers.all():
-                return int(answers.argmin())
-        raise NoPlan
 
     def _reaches(self, items: Items) -> bool:
         """Whether the list was made just outside this loop, and not outside an enclosing one."""
@@ -211,33 +180,73 @@ class _Loop(_Walk):
         return indices
 
     def item(self, items: Items, index: Value, dtype: DType) -> Value:
+        return self._items(items, self._indices(index), dtype)
+
+    def _items(self, items: Items, indices: Array, dtype: DType) -> Value:
         require(self._reaches(items))
-        indices = self._indices(index)
+        self.reads.append((items, indices))
         with handled_by(self.outer.rewriter):
             whole = taken(items.read(indices, dtype), indices)
-        return self.round.slice_of(whole)
+        return self.round.slice_of(whole) if items.same is None else self.round.fixed(items.same)
 
     def write(self, items: Items, index: Value, item: Value) -> Any:
-        require(self._reaches(items) and items.tensor is None and item.size)
-        written = Written(items, self._indices(index), item)
+        require(item.size and (items in self.own or self._reaches(items)))
+        if not items.is_array:
+            return Written(
+                items.unset(), self._indices(index), item, None if items in self.own else items
+            )
         # Two variables may start as one empty list, but an array is written once.
-        require(not items.is_array or self.written.setdefault(items, written) is written)
-        return written
+        require(items.tensor is None and items not in self.written)
+        self.written[items] = Written(items, self._indices(index), item, items)
+        return self.written[items]
 
     def _list_op(self, name: str, inputs: list[Any], attrs: dict[str, Any]) -> Sequence[Any]:
-        require(name.endswith(("Item", "ReadV3", "WriteV3")) and isinstance(inputs[0], Items))
+        first = inputs[0]
+        if name == "TensorListReserve":
+            self.own.update(made := super()._list_op(name, inputs, attrs))
+            return made
+        if name == "AddN":
+            return [self._added(inputs)]
+        require(isinstance(first, Items))
+        match name:
+            case "TensorListPushBack":
+                require(self._reaches(first) and not first.length and isinstance(inputs[1], Value))
+                return [Written(first.unset(self.count), np.arange(self.count), inputs[1], first)]
+            case "TensorListPopBack":
+                require(self._reaches(first) and first.length == self.count)
+                if first.same is not None and first.same.dtype is attrs["element_dtype"]:
+                    return Popped(first), self.round.fixed(first.same)
+                indices = np.arange(self.count)[::-1]
+                return Popped(first), self._items(first, indices, attrs["element_dtype"])
+        require(name.endswith(("Item", "Length", "ReadV3", "WriteV3")))
         return super()._list_op(name, inputs, attrs)
+
+    def _added(self, terms: list[Any]) -> Written:
+        """The gradient of reads: lists with one item each, added to a list that starts as zeros."""
+        require(all(isinstance(each, Items | Written) for each in terms))
+        parts = [each for each in terms if isinstance(each, Written)]
+        sources = [each for each in terms if isinstance(each, Items)]
+        require(parts and len(sources) <= 1 and all(each.source is None for each in parts))
+        require(all(each.is_zero and self._reaches(each) for each in sources))
+        first = parts[0]
+        require(len(np.unique(first.indices)) == self.count)
+        require(all(each.length == first.items.length for each in sources))
+        for each in parts:
+            require(np.array_equal(each.indices, first.indices))
+            require(each.items.length == first.items.length and each.item.shape == first.item.shape)
+        item = raw.AddN([each.item for each in parts])
+        return Written(first.items, first.indices, item, sources[0] if sources else None)
 
     def results(self) -> list[Any]:
         inner, inputs = self.round, self.inputs
         arguments: list[Any] = []
         carried = []
         for position, value in enumerate(inputs):
-            if position in self.steps:
-                arguments.append(inner.counter(self._counted(position, self.count), value.dtype))
+            if position in self.counters:
+                arguments.append(inner.counter(self.counters[position][:-1], value.dtype))
             elif isinstance(value, Items):
                 arguments.append(value)
-            elif self._is_fixed(position):
+            elif passes_through(self.body, position):
                 arguments.append(inner.fixed(value))
             else:
                 require(value.size)
@@ -246,39 +255,85 @@ class _Loop(_Walk):
         after = self.through(enclosed(self.body, self.compiler.may_compile), arguments)
         require(all(after[at].shape == inputs[at].shape for at in carried))
         writes = [*self.written.values(), *(each for each in after if isinstance(each, Written))]
-        states = [after[at] for at in carried]
+        writes = list(dict.fromkeys(writes))
+        following = {arguments[at]: after[at] for at in carried}
+        totals = totals_of(inner, following, [each.item for each in writes])
+        kept = [at for at in carried if arguments[at] not in totals]
+        states = [after[at] for at in kept]
         # Keras keeps a cell's last output by writing one place again and again.
-        is_last = [each.items.length == 1 and each.item in states for each in writes]
-        stacked = [each.item for each, last in zip(writes, is_last, strict=True) if not last]
-        outputs = self._scan({arguments[at]: inputs[at] for at in carried}, states + stacked)
+        lasts = {each for each in writes if each.items.length == 1 and each.item in set(states)}
+        needs = [each.item for each in writes if each not in lasts]
+        needs += [value for terms in totals.values() for each in terms for value in each.needs]
+        stacked = [value for value in dict.fromkeys(needs) if not self._is_known(value)]
+        outputs = self._scan({arguments[at]: inputs[at] for at in kept}, states + stacked)
+        stacks = dict(zip(stacked, outputs[len(kept) :], strict=True))
+        stacks |= {value: self._stack(value) for value in needs if value not in stacks}
 
         results = list(inputs)
-        for at in self.steps:
-            final = np.array(self._counted(at, self.count + 1)[-1])
-            results[at] = self.outer.rewriter.constant(final, inputs[at].dtype)
-        for at, value in zip(carried, outputs, strict=False):
+        for at, values in self.counters.items():
+            results[at] = self.outer.rewriter.constant(np.array(values[-1]), inputs[at].dtype)
+        for at, value in zip(kept, outputs, strict=False):
             results[at] = value
-        filled, stacks = {}, iter(outputs[len(carried) :])
-        for each, last in zip(writes, is_last, strict=True):
-            rounds = last_rounds(each)
-            if last:
-                tensor = raw.Reshape(outputs[states.index(each.item)], (1, *each.item.static))
-            else:
-                tensor = taken(next(stacks), rounds)
-            filled[each] = each.items.filled(tensor)
+        for at in carried:
+            for each in totals.get(arguments[at], ()):
+                results[at] += each.make(*map(stacks.__getitem__, each.needs))
+        finals = dict(zip(states, outputs, strict=False))
+        filled = {
+            each: self._filled(each, finals[each.item] if each in lasts else None, stacks)
+            for each in writes
+        }
         for at, (value, result) in enumerate(zip(inputs, after, strict=True)):
-            if isinstance(value, Items) and result is not value:
-                require(isinstance(result, Written) and self._goes_round(at))
-                results[at] = filled[result]
+            if isinstance(value, Items) and (result is not value or not self._keeps(at)):
+                require(isinstance(result, Written | Popped) and self._goes_round(at, result))
+                results[at] = filled[result] if isinstance(result, Written) else value.unset(0)
         return results
 
-    def _goes_round(self, position: int) -> bool:
-        """Whether a list comes back to its own variable, and nothing but its write used it."""
-        parameter, result = self.body.parameters[position], self.body.results[position]
-        uses = [*self.body.results, *(value for node in self.body.nodes for value in node.inputs)]
-        return result.inputs[:1] == [parameter] and uses.count(parameter) == 1
+    def _is_known(self, value: Value) -> bool:
+        return value in self.round.slices or self.round.is_fixed(value)
+
+    def _stack(self, value: Value) -> Value:
+        """All rounds' values of one that is known before the loop."""
+        outside = self.round.outside(value)
+        if value in self.round.slices:
+            return outside
+        return raw.BroadcastTo(outside, (self.count, *value.static))
+
+    def _filled(self, written: Written, last: Value | None, stacks: dict[Value, Value]) -> Items:
+        item, rounds = written.item, last_rounds(written)
+        same = self.round.outside(item) if self.round.is_fixed(item) else None
+        if same is not None and not item.size:  # Such as the shape of a scalar.
+            return dataclasses.replace(written.items, same=same)
+        tensor = (
+            taken(stacks[item], rounds) if last is None else raw.Reshape(last, (1, *item.static))
+        )
+        filled = written.items.filled(tensor)
+        filled.same = same
+        return filled
+
+    def _keeps(self, position: int) -> bool:
+        """Whether a list that comes out of the body as it went in is its own variable's."""
+        return self.inputs[position].is_array or passes_through(self.body, position)
+
+    def _goes_round(self, position: int, result: Written | Popped) -> bool:
+        """Whether a list comes back to its own variable, and no round sees another's change."""
+        parameter, made = self.body.parameters[position], self.body.results[position]
+        users = [node for node in self.body.nodes if parameter in set(node.inputs)]
+        if parameter in set(self.body.results) or made.node not in users:
+            return False
+        if result.source is not self.inputs[position]:
+            return False
+        if len(users) == 1:
+            return True
+        # A gradient reads an item, and then clears it.
+        if isinstance(result, Popped) or len(np.unique(result.indices)) < self.count:
+            return False
+        reads = (indices for items, indices in self.reads if items is result.source)
+        is_own = all(np.array_equal(indices, result.indices) for indices in reads)
+        return is_own and all(x is made.node or x.op.name == "TensorListGetItem" for x in users)
 
     def _scan(self, starts: dict[Value, Value], results: list[Value]) -> list[Value]:
+        if not results:
+            return []
         inner = self.round
         used = {v for node in inner.finish("", results).pruned().nodes for v in node.inputs}
         sliced, fixed = (
@@ -289,7 +344,7 @@ class _Loop(_Walk):
         body = self.compiler.finished(body)
         require(all(is_weight(n.outputs[0]) or self.compiler.lowers(n) for n in body.nodes))
         inputs = [*starts.values(), *sliced.values(), *fixed.values()]
-        require(results and all(value.size for value in (*inputs, *body.results)))
+        require(all(value.size for value in (*inputs, *body.results)))
         attrs = {"body": body, "count": self.count, "carried": len(starts), "sliced": len(sliced)}
         attrs |= {"Tin": dtypes_of(inputs), "Tout": dtypes_of(results)}
         self.outer.rewriter.name = self.node.name
