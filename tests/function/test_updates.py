@@ -176,17 +176,17 @@ def test_a_step_that_fails_prints_once(capfd):
 
 
 def test_a_callback_sees_the_update_before_it():
-    def program(tf):
-        v = tf.Variable(1.0)
+    """TensorFlow is no oracle here: its callback races with the update."""
+    v = headrace.Variable(1.0)
 
-        @tf.function
-        def step():
-            v.assign(v * 2 + 1)
-            return tf.py_function(lambda: v.numpy(), [], tf.float32)
+    @headrace.function
+    def step():
+        v.assign(v * 2 + 1)
+        return headrace.py_function(lambda: v.numpy(), [], headrace.float32)
 
-        return [step() for _ in range(CALLS)]
-
-    on_both(program)
+    assert [float(step()) for _ in range(CALLS)] == [
+        np.float32(2 ** (count + 2) - 1) for count in range(CALLS)
+    ]
 
 
 def test_a_dataset_from_outside_sees_the_update_before_it():
