@@ -221,3 +221,40 @@ test_other_kinds_of_argument = table(
     lambda tf: tf.strings.ngrams([["a", "b", "c"]], np.int64(2)),
     lambda tf: tf.ragged.cross_hashed([tf.ragged.constant([["a"]])], hash_key=np.int64(5)),
 )
+
+
+def built_in_a_step(initial, is_nested=False):
+    """A variable is made after another has been updated, and is at once changed itself."""
+
+    def run(tf):
+        weights, made = tf.Variable([1.0, 2.0]), []
+        generator = tf.random.Generator.from_seed(1)
+
+        @tf.function
+        def step(x):
+            weights.assign_sub(x)
+            if not made:
+                made.append(tf.Variable(initial(tf, weights, x, generator)))
+                if initial is not drawn:
+                    made[0].assign_add([100.0, 100.0])
+            return made[0].assign_add(x) + 0
+
+        call = tf.function(lambda x: step(x) + step(x)) if is_nested else step
+        return [call(tf.constant([x, 4.0])) for x in (3.0, 5.0, 6.0)], weights, generator.state
+
+    return eager_only(run)
+
+
+def drawn(tf, weights, x, generator):
+    return generator.normal([2])
+
+
+test_variables_made_in_the_first_call = table(
+    built_in_a_step(lambda tf, weights, *_: weights),
+    built_in_a_step(lambda tf, weights, *_: weights, is_nested=True),
+    built_in_a_step(lambda tf, weights, x, _: x * 2),
+    built_in_a_step(lambda tf, weights, *_: tf.zeros_like(weights)),
+    built_in_a_step(lambda tf, weights, x, _: tf.zeros_like(x)),
+    built_in_a_step(lambda tf, weights, x, _: tf.ones(tf.shape(x))),
+    built_in_a_step(drawn),
+)

@@ -18,6 +18,7 @@ from headrace._src.function import engines
 from headrace._src.function.arguments import CallType, conformed, type_of
 from headrace._src.function.concrete import ConcreteFunction, bound
 from headrace._src.function.python_flow.conversion import converted_if_wanted
+from headrace._src.state.lifting import FirstTrace, first_trace, is_at_top
 from headrace._src.structures import nest
 
 _MOST_SHORTCUTS = 256
@@ -90,7 +91,9 @@ class PolymorphicFunction:
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if len(tensors) < len(concrete._specs):
             raise TypeError(f"{self._name} was called with a spec; it needs a tensor there")
-        if key is not None and len(tensors) == len(args) and len(self._shortcuts) < _MOST_SHORTCUTS:
+        has_room = len(self._shortcuts) < _MOST_SHORTCUTS
+        is_plain = key is not None and len(tensors) == len(args)
+        if is_plain and has_room and concrete in self._traces.values():  # A first trace is not.
             self._shortcuts[key] = concrete
         return concrete._run(tensors)
 
@@ -134,14 +137,16 @@ class PolymorphicFunction:
             raise RecursionError(f"{self._name} calls itself with the same types, without end")
         self._open.add(opened)
         try:
-            made: list[Any] = []
-            concrete = self._trace(call_type, leaves, self._refuse if self._traces else made.append)
-            if made:  # The code that made them ran only that once, so the trace is not typical.
+            first = FirstTrace()
+            concrete = once = self._trace(
+                call_type, leaves, self._refuse if self._traces else first
+            )
+            if first.has_variables:  # What made them ran only that once: the trace is not typical.
                 concrete = self._trace(call_type, leaves, self._refuse)
         finally:
             self._open.remove(opened)
         self._traces = self._traces | {call_type: concrete}
-        return concrete
+        return once if not is_exact and _claims_one_run(first) else concrete
 
     def _trace(self, call_type: CallType, leaves: list[Any], on_new_variable: Any) -> Any:
         self._count += 1
@@ -182,6 +187,16 @@ class PolymorphicFunction:
             self._methods[id(instance)] = method
             weakref.finalize(instance, self._methods.pop, id(instance), None)
         return _Method(method, instance)
+
+
+def _claims_one_run(first: FirstTrace) -> bool:
+    """Whether this call is to run the first trace. A trace around it must then run only once."""
+    if not first.must_run or current_trace() is None:
+        return first.must_run
+    if (outer := first_trace()) is None or not is_at_top():
+        return False
+    outer.has_variables = outer.sets_variables = True
+    return True
 
 
 def _has_names(concrete: ConcreteFunction, leaves: Sequence[Any]) -> bool:

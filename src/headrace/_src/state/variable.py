@@ -24,7 +24,7 @@ from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.core.trackable import VARIABLE_VALUE, Trackable, deferred
 from headrace._src.core.variable import VariableState
 from headrace._src.graph.tracing import SymbolicTensor, refine
-from headrace._src.state.lifting import evaluated
+from headrace._src.state.lifting import evaluated, set_in_first_call
 
 
 class VariableSynchronization(enum.Enum):
@@ -113,9 +113,8 @@ class Variable(TensorOperators, Trackable):
             raise ValueError(f"the constraint must be callable, got {constraint!r}")
         if (trace := current_trace()) and trace.root.on_new_variable:
             trace.root.on_new_variable(self)
-        value = evaluated(
-            convert(initial_value() if callable(initial_value) else initial_value, dtype)
-        )
+        initial = convert(initial_value() if callable(initial_value) else initial_value, dtype)
+        value = evaluated(initial)
         self._dtype = value.dtype
         self._shape = value.shape if shape is None else TensorShape(shape)
         if not self._shape.is_compatible_with(value.shape):
@@ -129,6 +128,7 @@ class Variable(TensorOperators, Trackable):
             self._hold(value._array.copy())
         else:
             self._place(value)
+        set_in_first_call(self, initial)
 
     def _place(self, value: Tensor | None) -> None:
         """Take new storage on the device that is asked for. Devices are a layer above."""
