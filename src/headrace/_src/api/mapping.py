@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.api.composites.rows import pieces_of, sparse_row, whole_from
 from headrace._src.api.control_flow import while_loop
 from headrace._src.base import dtypes
 from headrace._src.base.errors import invalid
@@ -21,6 +20,7 @@ from headrace._src.graph import control
 from headrace._src.graph.tracing import Trace, refine
 from headrace._src.structures import nest
 from headrace._src.structures.layout import check_same, join, split
+from headrace._src.structures.row_by_row import pieces_of, sparse_row, whole_from
 from headrace._src.structures.shaped_spec import NeverDense
 from headrace._src.structures.sparse import SparseTensor
 from headrace._src.structures.tensor_array import TensorArray

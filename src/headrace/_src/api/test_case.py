@@ -191,7 +191,8 @@ class TestCase(absltest.TestCase):
         }
         pair = self._array(a), self._array(b)
         bounds = [(rtol, atol), *(by_dtype.get(each.dtype.name, (0, 0)) for each in pair)]
-        self.assertAllClose(*pair, *np.max(bounds, axis=0), msg=msg)
+        rtol, atol = np.max(bounds, axis=0)
+        self.assertAllClose(*pair, rtol, atol, msg)
 
     def _assert_each(self, value: Any, holds: Callable[[Any], Any], requirement: str) -> None:
         array = self._array(value)

@@ -1,5 +1,6 @@
 """A computed value."""
 
+import importlib
 import itertools
 import operator
 from typing import Any
@@ -87,8 +88,8 @@ class Tensor(TensorOperators):
 
     def cpu(self) -> "Tensor":
         """The same value, on this process's CPU."""
-        from headrace._src.core import placement  # Most programs never need it.
-
+        # By name, since placing is written with this class.
+        placement = importlib.import_module("headrace._src.core.placement")
         with placement.asking_for(local_task.cpu):
             return raw.Identity(self)
 

@@ -22,7 +22,7 @@ def sparse_row(sparse: SparseTensor, index: Any) -> SparseTensor:
 
 
 def pieces_of(row: Any, index: Any, spec: Any) -> list[Tensor]:
-    if not isinstance(spec, RaggedTensorSpec | SparseTensorSpec):
+    if type(spec) not in (RaggedTensorSpec, SparseTensorSpec):
         raise unimplemented(f"the results of a map cannot be stacked as a {type(spec).__name__}")
     is_sparse = isinstance(spec, SparseTensorSpec)
     parts: Any = row if isinstance(row, SparseTensor) else nested(row, spec.dtype)
