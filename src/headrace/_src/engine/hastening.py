@@ -1,7 +1,9 @@
 """Runs a node that no plan can hold through its routines, once it has been called a few times."""
 
 import warnings
+from collections.abc import Callable
 
+from headrace._src.base import settings
 from headrace._src.base.dtypes import Array
 from headrace._src.engine.specialiser import (
     CALLS_BEFORE_COMPILING,
@@ -11,6 +13,15 @@ from headrace._src.engine.specialiser import (
 from headrace._src.executor.unrolled import Attempt
 from headrace._src.graph.ir import Node
 from headrace._src.jit.routines.forms import Form, GaveUp, form_of, may_have_form
+
+
+def philox_routine() -> Callable[..., int] | None:
+    """It gives NumPy's very bits, so it may take over at any time."""
+    if settings.compile_mode() == "never" or not can_run_native_code():
+        return None
+    from headrace._src.jit.routines.philox import fill_blocks
+
+    return fill_blocks
 
 
 def attempt_for(is_eager: bool, node: Node) -> Attempt | None:

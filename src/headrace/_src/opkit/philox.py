@@ -1,6 +1,7 @@
 """The Philox4x32-10 generator, and the ways in which TensorFlow's random ops come by one."""
 
 import functools
+import importlib
 import os
 from typing import NamedTuple
 
@@ -15,12 +16,18 @@ PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 BLOCKS_PER_OUTPUT = 256  # What a stateful op sets aside, however few it goes on to use.
 SCRAMBLING_KEY = 0x02461E293EC8F720  # Turns a stateless op's seeds into a key and a counter.
 
-_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
-_KEY_STEPS = np.arange(10, dtype=np.uint64)[:, None] * np.array([0x9E3779B9, 0xBB67AE85], np.uint64)
+MULTIPLIER_0, MULTIPLIER_1, KEY_STEP_0, KEY_STEP_1 = 0xD2511F53, 0xCD9E8D57, 0x9E3779B9, 0xBB67AE85
+_MULTIPLIERS = np.array([[MULTIPLIER_0], [MULTIPLIER_1]], np.uint64)
+_KEY_STEPS = np.arange(10, dtype=np.uint64)[:, None] * np.array([KEY_STEP_0, KEY_STEP_1], np.uint64)
 _LOW_HALF, _HALF_WIDTH = np.array(0xFFFFFFFF, np.uint64), np.array(32, np.uint64)
 _BLOCKS_IN_CACHE = 8192
 _BLOCKS_AHEAD = 2048
 _BLOCKS_IN_PYTHON = 8
+BLOCKS_BEFORE_COMPILING = 1 << 21  # NumPy takes as long for these as native code takes to start.
+
+
+class _Drawn:
+    blocks = 0  # By this process.
 
 
 class Philox(NamedTuple):
@@ -33,6 +40,15 @@ class Philox(NamedTuple):
     def blocks(self, offsets: Array) -> Array:
         """The blocks at these distances from here, one in each row."""
         result = np.empty((len(offsets), 4), np.uint32)
+        _Drawn.blocks += len(offsets)
+        if _Drawn.blocks > BLOCKS_BEFORE_COMPILING:
+            # Found by name: the engine is far above this layer.
+            fill = importlib.import_module("headrace._src.engine.hastening").philox_routine()
+            if fill is not None:
+                start = np.array([self.key, *counter_array(self.counter)], np.uint64)
+                pairs = result.ravel().view(np.int64)
+                fill(start.view(np.int64), offsets.astype(np.int64, copy=False), pairs)
+                return result
         halves = np.array([self.key % 2**32, self.key >> 32], np.uint64)
         keys = (halves + _KEY_STEPS)[:, :, None]
         origin = counter_array(self.counter)
