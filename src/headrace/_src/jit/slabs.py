@@ -22,6 +22,7 @@ Labels: TypeAlias = Sequence[Hashable]
 
 _FEWEST_ROWS, _FEWEST_NODES, _MOST_SEEDS = 16, 8, 3
 _SLAB_ELEMENTS = 2048  # In the largest value, so that several fit the first-level cache.
+_LARGEST_SLAB = 32 * 1024  # Past this, no cache gains, and each step is better shared by itself.
 # In multiply-adds. A larger step is shared well by itself, and a smaller run is not worth a thread.
 _LARGEST_STEP, _LEAST_WORK = 2_500_000, 1_000_000
 _ELEMENT_WORK = 4  # What moving one element costs, in the same unit.
@@ -67,7 +68,7 @@ def _is_worthwhile(region: Region) -> bool:
         is_needed = slabs == 2 or widest // (slabs // 2) > _SLAB_ELEMENTS
         if fits and is_needed and _PARTS_SHARE * parts * slabs <= region.work:
             region.slabs = slabs
-    return region.slabs > 0 and region.work >= _LEAST_WORK
+    return widest <= _LARGEST_SLAB * region.slabs and region.work >= _LEAST_WORK
 
 
 def grown(function: Function, seeds: Sequence[Value]) -> Region:
