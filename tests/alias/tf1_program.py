@@ -163,6 +163,25 @@ def check_private_helpers(session):
     assert [chosen.eval(), chosen.eval({flag: True})] == [2, 1]
 
 
+def check_bodies_and_sizes(session):
+    def body(y):
+        assert {y: 1}[y] == 1 and y not in [x, y + 1]
+        return slim.flatten(y + 1, outputs_collections="seen")
+
+    x = tf.zeros([2, 3])
+    assert tf.while_loop(lambda y: y[0, 0] < 2, body, [x]).eval().sum() == 12
+    assert np.prod(x.shape).value == 6
+
+
+def check_gaussians(session):
+    one, other = (
+        tf.contrib.distributions.MultivariateNormalDiag([0.0, x], [x, 2.0]) for x in (1, -3)
+    )
+    assert one.sample(3).shape == [3, 2]
+    found = session.run([one.log_prob([1.0, 2.0]), other.entropy(), one.kl_divergence(other)])
+    np.testing.assert_allclose(found, [-3.156024, 4.629637, 2.654168], rtol=1e-5)
+
+
 def check_files(session):
     x = tf.placeholder(tf.float32, [None])
     y = x * tf.Variable(2.0, name="body/w") + tf.Variable(1.0, name="head/b")

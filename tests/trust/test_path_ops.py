@@ -36,6 +36,17 @@ def _save(prefix):
     return raw.SaveV2(prefix=prefix, tensor_names=["v"], shape_and_slices=[""], tensors=[2.0])
 
 
+def _reading(make, **attrs):
+    def read(outside):
+        reader = make(**attrs)
+        queue = raw.FIFOQueueV2(component_types=[tf.string])
+        put = raw.QueueEnqueueV2(handle=queue, components=[f"{outside}/words"])
+        with tf.control_dependencies([] if put is None else [put]):
+            return raw.ReaderReadV2(reader_handle=reader, queue_handle=queue)[1]
+
+    return read
+
+
 # A use of each op on a folder that is not the model's.
 USES = {
     "ReadFile": lambda x: raw.ReadFile(filename=f"{x}/words"),
@@ -68,6 +79,10 @@ USES = {
     )[1],
     "InitializeTableFromTextFileV2": _table(raw.HashTableV2, raw.InitializeTableFromTextFileV2),
     "InitializeTableFromTextFile": _table(raw.HashTable, raw.InitializeTableFromTextFile),
+    "FixedLengthRecordReaderV2": _reading(raw.FixedLengthRecordReaderV2, record_bytes=1),
+    "TFRecordReaderV2": _reading(raw.TFRecordReaderV2),
+    "TextLineReaderV2": _reading(raw.TextLineReaderV2),
+    "WholeFileReaderV2": _reading(raw.WholeFileReaderV2),
 }
 # These only make a name, read a table of ours, or use the file that a writer has already opened.
 OPEN_NO_PATH = r"ShardedF\w+|UnicodeScript|(Close|Flush)?SummaryWriter|ImportEvent|Write\w*Summary"

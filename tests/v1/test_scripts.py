@@ -43,3 +43,25 @@ def test_a_save_survives_an_older_spelling_of_its_prefix(tmp_path):
 def test_a_graph_lists_no_names_of_the_tracer():
     extra = set(dir(ours.Graph())) - set(dir(theirs.Graph()))
     assert {name for name in extra if name[0] != "_"} == {"as_text"}
+
+
+@alike
+def test_a_tensor_in_a_branch_or_a_loop_is_one_of_tf1(tf, session):
+    x, count, seen = tf.placeholder(tf.float32, [2]), tf.Variable(0), []
+
+    def body(y):
+        z = tf.nn.softmax(y * x)
+        z.label = "kept"
+        seen.append(
+            [z.label, tf.is_tensor(z == y), z.op.type, z.op.inputs[0].op.type, z.value_index]
+        )
+        with (
+            z.graph.as_default(),
+            tf.control_dependencies([tf.identity(tf.assign_add(count, 1)).op]),
+        ):
+            return y + z
+
+    looped = tf.while_loop(lambda y: y[0] < 3, body, [x])
+    effect = tf.cond(x[0] > 0, lambda: body(x).op, tf.no_op)
+    session.run(count.initializer)
+    return [session.run(each, {x: [1, 0]}) for each in (looped, tf.group(effect), count)], seen

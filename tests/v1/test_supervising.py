@@ -61,7 +61,7 @@ def test_a_session_comes_from_the_programs_creator_or_from_its_own(tf, session):
 
 
 def test_a_class_that_is_left_out_can_be_a_base_and_fails_when_it_is_used():
-    for base in (ours.TFRecordReader, ours.train.SessionManager, ours.train.queue_runner.Other):
+    for base in (ours.ConditionalAccumulator, ours.train.SessionManager, ours.profiler.Other):
         kind = type(base)("Own", (base,), {})
         with pytest.raises(ours.errors.UnimplementedError, match="not supported"):
             kind()

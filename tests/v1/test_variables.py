@@ -314,3 +314,19 @@ def test_a_dequeue_waits_for_an_enqueue_or_its_timeout():
         session.run("fifo_queue_enqueue_0")
         with pytest.raises(ours.errors.DeadlineExceededError):
             session.run("fifo_queue_enqueue_0", options=ours.RunOptions(timeout_in_ms=20))
+
+
+@alike
+def test_the_result_of_an_update_can_be_updated(tf, session):
+    # For a resource, TensorFlow's `scatter_add` drops the update that it is given.
+    rows = tf.Variable(numbers(3, 2), use_resource=False)
+    other, count = tf.Variable([1.0, 2.0]), tf.Variable(0)
+    halved = tf.assign(rows, rows * 0.5, name="halved")
+    chained = tf.assign_add(tf.scatter_add(halved, [2], [[1.0, 3.0]]), tf.ones([3, 2]))
+    branch = tf.cond(
+        count < 1, lambda: other.assign([5.0, 6.0]).assign_sub([1.0, 0.0]) + 0, other.value
+    )
+    steps = [chained, rows, branch, tf.assign(other[1], 9.0), other]
+    steps += [tf.count_up_to(count, 2), count.count_up_to(2)]
+    session.run(tf.global_variables_initializer())
+    return [session.run(each) for each in steps], error_of(session.run, steps[-1])

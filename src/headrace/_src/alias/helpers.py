@@ -11,13 +11,15 @@ from headrace._src.api.v1.graph_util import freeze
 from headrace._src.api.v1.rnn.cells import batch_shape
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
+from headrace._src.graph.order import reachable
 from headrace._src.graph.tracing import SymbolicTensor
+from headrace._src.session.operation import operation_of
 from headrace._src.session.wrapping import WrappedFunction
 
 NAMES_ITS_NODES = True
 v1 = tf.compat.v1
-# Libraries test for these and subclass them as they are imported.
-PartitionedVariable, ReaderBase = absent("PartitionedVariable"), absent("compat.v1.ReaderBase")
+# Libraries test for it as they are imported.
+PartitionedVariable = absent("PartitionedVariable")
 
 
 class LocalDevice(NamedTuple):
@@ -54,6 +56,19 @@ def parse_saved_model(export_dir: Any) -> Any:
     return messages.SavedModel.FromString(read_file_to_string(path, binary_mode=True))
 
 
+def print_tensors_in_checkpoint_file(
+    file_name: Any, tensor_name: str | None, all_tensors: bool, all_tensor_names: bool = False
+) -> None:
+    """Print one tensor of a checkpoint, or all, or else only their names, dtypes and shapes."""
+    reader = tf.train.load_checkpoint(file_name)
+    shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+    is_one = tensor_name and not (all_tensors or all_tensor_names)
+    for name in [tensor_name] if is_one else sorted(shapes):
+        print(f"tensor: {name} ({dtypes[name].name}) {shapes[name]}")
+        if is_one or all_tensors:
+            print(reader.get_tensor(name))
+
+
 class _HasValue(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and not isinstance(instance, SymbolicTensor)
@@ -67,6 +82,30 @@ def with_dependencies(dependencies: Any, output_tensor: Any, name: str | None = 
     """The tensor, once those operations have run."""
     with tf.control_dependencies(dependencies):
         return tf.identity(output_tensor, name=name or "control_dependency")
+
+
+def get_backward_walk_ops(
+    seed_ops: Any,
+    inclusive: bool = True,
+    within_ops: Any = None,
+    within_ops_fn: Any = None,
+    stop_at_ts: Any = (),
+    control_inputs: bool = False,
+) -> list[Any]:
+    """The operations that these operations or tensors are computed from."""
+    stops = set(stop_at_ts)
+
+    def is_within(each: Any) -> bool:
+        return (not within_ops or each in within_ops) and (not within_ops_fn or within_ops_fn(each))
+
+    def sources(operation: Any) -> list[Any]:
+        found = [each.op for each in operation.inputs if each not in stops]
+        return list(filter(is_within, found + operation.control_inputs * control_inputs))
+
+    given = seed_ops if isinstance(seed_ops, list | tuple | set | frozenset) else [seed_ops]
+    seeds = {operation_of(each) for each in given if each not in stops}
+    found = reachable([each for each in seeds if not within_ops or each in within_ops], sources)
+    return sorted(found if inclusive else found - seeds, key=lambda each: each._rank)
 
 
 def shape_internal(

@@ -62,13 +62,11 @@ TABLE = {
     "python.estimator": "=estimator",
     """python.debug python.feature_column python.profiler python.tools python.tpu tools
     python.compiler python.client.timeline python.ops.partitioned_variables
-    python.training.evaluation python.training.input
-    python.training.queue_runner_impl
-    python.framework.common_shapes
-    python.training.sync_replicas_optimizer python.training.queue_runner
+    python.training.evaluation python.framework.common_shapes
+    python.training.sync_replicas_optimizer
     python.ops.weights_broadcast_ops python.ops.control_flow_util python.framework.function
     python.framework.meta_graph python.framework.test_util
-    python.ops.distributions python.ops.resources""": "?",
+    python.ops.resources""": "?",
     # Messages.
     "core.example.example_pb2": _messages("Example SequenceExample"),
     "core.example.feature_pb2": _messages(
@@ -130,6 +128,12 @@ TABLE = {
     "python.summary.summary": "=v1.summary",
     "python.summary.summary_iterator": _train("summary_iterator"),
     "python.summary.writer.writer": "FileWriter=v1.summary.FileWriter",
+    "python.tools.freeze_graph": _each(
+        "alias.freezing:", "freeze_graph freeze_graph_with_def_protos"
+    ),
+    "python.tools.inspect_checkpoint": _helpers("print_tensors_in_checkpoint_file"),
+    "python.tools.optimize_for_inference_lib": _each("alias.freezing:", "optimize_for_inference"),
+    "python.tools.strip_unused_lib": _each("alias.freezing:", "strip_unused"),
     "python.tf2": _helpers("enabled"),
     "python.util.compat": "*compat",
     "python.util.deprecation": _introspection(
@@ -200,8 +204,12 @@ TABLE = {
     "python.ops.resource_variable_ops": """BaseResourceVariable=Variable ResourceVariable=Variable
         Variable=Variable""",
     "python.ops.variable_scope": "variable=v1.Variable",
-    "python.ops.io_ops": _helpers("ReaderBase"),
     "python.ops.embedding_ops python.ops.nn python.ops.nn_impl python.ops.nn_ops": "*v1.nn",
+    """python.ops.distributions python.ops.distributions.bernoulli python.ops.distributions.beta
+    python.ops.distributions.categorical python.ops.distributions.kullback_leibler
+    python.ops.distributions.normal python.ops.distributions.uniform
+    contrib.distributions""": "*v1.distributions ?",
+    "python.ops.op_selector contrib.graph_editor": _helpers("get_backward_walk_ops"),
     "python.ops.image_ops python.ops.image_ops_impl": "*v1.image",
     "python.ops.losses.losses python.ops.losses.losses_impl": "=v1.losses",
     "python.ops.metrics python.ops.metrics_impl": "=v1.metrics",
@@ -238,7 +246,8 @@ TABLE = {
     """python.training.adadelta python.training.adagrad python.training.adam
     python.training.checkpoint_management python.training.checkpoint_utils
     python.training.coordinator python.training.device_setter python.training.ftrl
-    python.training.gradient_descent python.training.supervisor
+    python.training.gradient_descent python.training.input python.training.queue_runner
+    python.training.queue_runner_impl python.training.supervisor
     python.training.learning_rate_decay python.training.momentum python.training.moving_averages
     python.training.optimizer python.training.rmsprop python.training.saver
     python.training.training python.training.training_util""": "*v1.train",
@@ -253,6 +262,7 @@ TABLE = {
         index_to_string_table_from_tensor""",
     )
     + " *v1.lookup",
+    "contrib.distributions": _each("api.v1.distributions.continuous:", "MultivariateNormalDiag"),
     "contrib.eager": _v1("enable_eager_execution executing_eagerly") + " Variable=Variable",
     "contrib.framework contrib.slim": _contrib("scopes", "add_arg_scope arg_scope")
     + " "

@@ -6,7 +6,9 @@ import numbers
 import operator
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from headrace._src.base import dtypes
 from headrace._src.base.dtypes import DType
@@ -105,6 +107,14 @@ class TensorShape:
         self._dims = tuple(None if size is None else operator.index(size) for size in values)
         if any(size is not None and size < 0 for size in self._dims):
             raise ValueError(f"dimensions must not be negative, got {self._dims}")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """`np.prod` looks for a method, and in TF1 its result has a `value`."""
+            if name == "prod" and self._gives_objects and self._dims:
+                return np.array(list(map(dimension_object, self._dims)), object).prod
+            raise AttributeError(f"'TensorShape' object has no attribute {name!r}")
 
     @classmethod
     def of(cls, dims: Shape) -> "TensorShape":

@@ -124,6 +124,7 @@ class Trace(Handler):
     """
 
     is_graph = False  # Whether only its edges order its nodes, as in a Graph that a session runs.
+    _body_tensor = SymbolicTensor  # The class of the tensors in its branches and loops.
     _asked_device = ""  # The device that new nodes ask for.
 
     def __init__(self, name: str, outer: Handler | None = None) -> None:
@@ -154,7 +155,7 @@ class Trace(Handler):
         return not self.is_open and self.outer is not None and not self.root.is_graph
 
     def parameter(self, dtype: DType, shape: Shape, name: str = "input") -> SymbolicTensor:
-        self.parameters.append(SymbolicTensor(Value(Spec(dtype, shape)), self))
+        self.parameters.append(self.root._body_tensor(Value(Spec(dtype, shape)), self))
         self.names[self.parameters[-1].value] = name
         return self.parameters[-1]
 
@@ -187,7 +188,7 @@ class Trace(Handler):
         self.nodes.append(node)
         self._pass_name_to(node)
         _follow_integers(node)
-        return [SymbolicTensor(value, self) for value in node.outputs]
+        return [self.root._body_tensor(value, self) for value in node.outputs]
 
     def _pass_name_to(self, node: Node) -> None:
         """The `name` of a call to the API goes to the last node that the call has added so far."""

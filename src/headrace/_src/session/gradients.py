@@ -149,7 +149,7 @@ def trace_gradients(
 
     def tensor_of(value: Value) -> Tensor:
         if value not in known:
-            known[value] = SymbolicTensor(value, trace)
+            known[value] = trace.root._body_tensor(value, trace)
         return known[value]
 
     def own(tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -26,13 +26,14 @@ from headrace._src.session.defaults import GLOBAL, current_graph, entered
 from headrace._src.session.describing import add_implied_attrs, add_opaque_output, described
 from headrace._src.session.inference import add_outputs
 from headrace._src.session.library import GraphLibrary, copy_of
-from headrace._src.session.operation import GraphTensor, Operation
+from headrace._src.session.operation import BodyTensor, GraphTensor, Operation
 
 
 class Graph(Collections, Contexts, Trace):
     """Operations and the tensors between them. It computes nothing until a session runs it."""
 
     is_graph = True
+    _body_tensor = BodyTensor
     _needs_shape_rules = True  # Whether it refuses an op that was defined, in C, without one.
 
     def __init__(self) -> None:

@@ -13,7 +13,8 @@ __getattr__, __dir__, __all__ = _exports(
             constant dimension_at_index dimension_value div floor_div multinomial py_func setdiff1d
             space_to_batch sparse_to_dense string_split to_bfloat16 to_complex128 to_complex64
             to_double to_float to_int32 to_int64 where while_loop""",
-        "api.v1.assigning": """assign assign_add assign_sub global_variables_initializer
+        "api.v1.assigning": """assign assign_add assign_sub count_up_to
+            global_variables_initializer
             initialize_all_tables=tables_initializer
             initialize_all_variables=global_variables_initializer
             initialize_local_variables=local_variables_initializer
@@ -26,6 +27,9 @@ __getattr__, __dir__, __all__ = _exports(
             moving_average_variables trainable_variables""",
         "api.v1.creators": "variable_creator_scope",
         "api.v1.dimensions": "Dimension",
+        "api.v1.feeding.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
+        "api.v1.feeding.readers": """FixedLengthRecordReader IdentityReader ReaderBase
+            TFRecordReader TextLineReader WholeFileReader""",
         "api.v1.image": "extract_image_patches",
         "api.v1.initializers": """constant_initializer=Constant
             glorot_normal_initializer=GlorotNormal glorot_uniform_initializer=GlorotUniform
@@ -36,7 +40,6 @@ __getattr__, __dir__, __all__ = _exports(
             variance_scaling_initializer=VarianceScaling zeros_initializer=Zeros""",
         "api.v1.programs": """Print colocate_with device executing_eagerly_outside_functions
             gradients sparse_placeholder""",
-        "api.v1.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
         "api.v1.remainders": """clip_by_average_norm convert_to_tensor_or_indexed_slices
             convert_to_tensor_or_sparse_tensor hessians op_scope sparse_concat sparse_matmul
             substr variable_op_scope""",
@@ -63,11 +66,10 @@ __getattr__, __dir__, __all__ = _exports(
         "session.wrapping": "wrap_function",
         "state.variable": "VariableAggregation",
     },
-    submodules="""app debugging dtypes flags gfile graph_util image initializers io layers linalg
-        logging lookup losses manip math metrics nn python_io queue ragged random resource_loader
-        saved_model sets sparse spectral strings summary test train""",
-    left_out="""ConditionalAccumulator FixedLengthRecordReader PriorityQueue ReaderBase
-        TFRecordReader TextLineReader WholeFileReader distributions feature_column
+    submodules="""app debugging distributions dtypes flags gfile graph_util image initializers io
+        layers linalg logging lookup losses manip math metrics nn python_io queue ragged random
+        resource_loader saved_model sets sparse spectral strings summary test train""",
+    left_out="""ConditionalAccumulator PriorityQueue feature_column
         fixed_size_partitioner min_max_variable_partitioner profiler tpu
         variable_axis_size_partitioner""",
 )

@@ -5,6 +5,6 @@ from headrace._src.api.v1.spelling import v1_exports as _exports
 __getattr__, __dir__, __all__ = _exports(
     __name__,
     {
-        "api.v1.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
+        "api.v1.feeding.queues": "FIFOQueue PaddingFIFOQueue QueueBase RandomShuffleQueue",
     },
 )

@@ -12,7 +12,7 @@ from headrace._src.api.idioms import named
 from headrace._src.api.random import seeded
 from headrace._src.api.strings.splitting import split
 from headrace._src.api.v1.spelling import either
-from headrace._src.api.v1.switches import Asked
+from headrace._src.api.v1.switches import control_flow_v2_enabled
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.arrays import to_array
@@ -227,7 +227,7 @@ def cond(
     if not all(map(callable, branches)):
         raise TypeError("true_fn and false_fn must both be callable")
     if current_trace() is not None:
-        strict = strict or not Asked.control_flow or scopes.inside_function()
+        strict = strict or control_flow_v2_enabled() or scopes.inside_function()
     return control_flow.cond(
         pred,
         lambda: _unpacked(branches[0](), strict),

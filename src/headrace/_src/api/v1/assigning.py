@@ -1,5 +1,6 @@
 """Functions that change and initialise variables, and the global step."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +9,7 @@ from headrace._src.api.v1 import collecting
 from headrace._src.api.v1.collecting import GraphKeys
 from headrace._src.api.v1.initializers import Zeros
 from headrace._src.api.v1.variable_scopes import get_variable
-from headrace._src.api.v1.variables import GraphVariable, add_node
+from headrace._src.api.v1.variables import GraphVariable, add_node, as_update_of
 from headrace._src.base import dtypes
 from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -16,6 +17,7 @@ from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.session.defaults import current_graph
 from headrace._src.session.graph import get_default_graph
+from headrace._src.session.operation import GraphTensor
 from headrace._src.state.variable import Variable, VariableAggregation
 
 
@@ -24,7 +26,7 @@ def _reference(ref: Any) -> Any:
     tensor = ref.handle if isinstance(ref, Variable) else ref
     if getattr(tensor, "_is_reference", False):
         return tensor
-    if not isinstance(ref, Variable):
+    if not hasattr(ref, "assign"):  # A variable's slice has it, and so has an update's result.
         raise TypeError(f"only a variable can be changed, got {ref!r:.80}")
     return None
 
@@ -53,8 +55,10 @@ def assign(
 
 def _named(result: Any, name: str | None) -> Any:
     """Scripts fetch an update by its name, so that must be the name of the tensor."""
-    is_wanted = name and isinstance(result, Tensor) and hasattr(result, "graph")
-    return add_node(result.graph, "Identity", [result], name).outputs[0] if is_wanted else result
+    if not (name and isinstance(result, GraphTensor)):
+        return result
+    (named,) = add_node(result.graph, "Identity", [result], name).outputs
+    return as_update_of(result._variable, named) if hasattr(result, "_variable") else named
 
 
 def _stepping(method: str, kind: str, verb: str) -> Any:
@@ -76,7 +80,8 @@ def _scattering(method: str, locks: bool = False) -> Any:
             return _by_reference(method.title().replace("_", ""), tensor, indices, updates, name)
         if "_nd_" in method:
             return _named(getattr(ref, method)(indices, updates), name)
-        with ref._at_home() if isinstance(ref, GraphVariable) else scopes.control_dependencies([]):
+        owner = getattr(ref, "_variable", ref)
+        with owner._at_home() if isinstance(owner, GraphVariable) else contextlib.nullcontext():
             rows = IndexedSlices(convert(updates, ref.dtype), indices)
             return _named(getattr(ref, method)(rows), name)
 
@@ -93,6 +98,11 @@ scatter_add, scatter_sub = _scattering("scatter_add"), _scattering("scatter_sub"
 scatter_mul, scatter_div = _scattering("scatter_mul"), _scattering("scatter_div")
 scatter_min, scatter_max = _scattering("scatter_min"), _scattering("scatter_max")
 scatter_nd_add, scatter_nd_sub = _scattering("scatter_nd_add"), _scattering("scatter_nd_sub")
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Any:
+    """Add one to a graph's variable, and give the value from before, up to `limit`."""
+    return _named(ref.count_up_to(limit), name)
 
 
 def _initialising(operations: Iterable[Any], name: str) -> Any:

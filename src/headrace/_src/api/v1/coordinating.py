@@ -7,8 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from headrace._src.base.errors import OutOfRangeError, unimplemented
-from headrace._src.session.defaults import get_default_session
+from headrace._src.base.errors import OutOfRangeError
 
 
 class Coordinator:
@@ -89,18 +88,3 @@ class Coordinator:
         self.raise_requested_exception()
         if (left := sorted(x.name for x in waited if x.is_alive())) and not ignore_live_threads:
             raise RuntimeError(f"these threads did not stop in time: {', '.join(left)}")
-
-
-def start_queue_runners(
-    sess: Any = None,
-    coord: Coordinator | None = None,
-    daemon: bool = True,
-    start: bool = True,
-    collection: str = "queue_runners",
-) -> list[threading.Thread]:
-    """No threads. Scripts call this by habit; a graph that does have queue runners is refused."""
-    if (sess := sess or get_default_session()) is None:
-        raise ValueError("there is no default session: pass sess=, or use `with sess:`")
-    if sess.graph.get_collection(collection):
-        raise unimplemented("queue runners are not supported; feed the tensors that they fill")
-    return []

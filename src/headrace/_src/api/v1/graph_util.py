@@ -11,7 +11,7 @@ from headrace._src.formats.tensors import from_array
 from headrace._src.graph.importer import source_name
 from headrace._src.graph.order import reachable
 
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _PASSING = ("Identity", "Enter", "Switch")
 # For each op that calls functions: the attribute with the arguments' dtypes, how many inputs come
 # before the arguments, and the attributes with the functions.
@@ -87,7 +87,7 @@ def convert_variables_to_constants(
     chosen = [
         node
         for node in graph_def.node
-        if node.op in _VARIABLES and node.name not in (variable_names_blacklist or ())
+        if node.op in VARIABLES and node.name not in (variable_names_blacklist or ())
         if variable_names_whitelist is None or node.name in variable_names_whitelist
     ]
     values = sess.run([_read(sess.graph, node) for node in chosen]) if chosen else []

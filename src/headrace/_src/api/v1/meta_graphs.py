@@ -9,6 +9,7 @@ from typing import Any
 
 import headrace
 from headrace._src.api.v1.collecting import GraphKeys
+from headrace._src.api.v1.feeding.runners import QueueRunner, parts_of
 from headrace._src.api.v1.variables import GraphVariable
 from headrace._src.base.errors import InvalidArgumentError, unimplemented
 from headrace._src.core.conversion import convert
@@ -19,17 +20,19 @@ from headrace._src.fs import durable, files
 from headrace._src.session.graph import Graph, get_default_graph
 from headrace._src.session.importing import import_nodes
 from headrace._src.session.library import copy_of
+from headrace._src.session.operation import is_in_body
 
 # These hold a description of each variable. Any other collection holds only a variable's name.
 _OF_VARIABLES = {key for name, key in vars(GraphKeys).items() if name.endswith("VARIABLES")}
 _OF_VARIABLES.add(GraphKeys.GLOBAL_STEP)
 # These describe nodes in messages that we keep as bytes, so they cannot follow to new names.
-_OPAQUE = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT, GraphKeys.QUEUE_RUNNERS)
+_OPAQUE = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT)
+_DESCRIBED = {*_OF_VARIABLES, GraphKeys.SAVERS, GraphKeys.QUEUE_RUNNERS}
 
 
 def _stored(key: str, member: Any) -> tuple[str, Any]:
     """The field of a CollectionDef that takes the member, and what goes there."""
-    if (key in _OF_VARIABLES or key == GraphKeys.SAVERS) and hasattr(member, "to_proto"):
+    if key in _DESCRIBED and hasattr(member, "to_proto"):
         return "bytes_list", member.to_proto().SerializeToString()
     if isinstance(member, str | bytes):
         return "bytes_list", member.encode() if isinstance(member, str) else member
@@ -38,7 +41,7 @@ def _stored(key: str, member: Any) -> tuple[str, Any]:
         return ("int64_list", int(member)) if is_whole else ("float_list", float(member))  # type: ignore[call-overload]
     if hasattr(member, "type_url"):
         return "any_list", {"type_url": member.type_url, "value": member.value}
-    if hasattr(member, "graph") and hasattr(member, "name"):
+    if hasattr(member, "graph") and hasattr(member, "name") and not is_in_body(member):
         return "node_list", member.name
     return "", None
 
@@ -152,6 +155,9 @@ def add_to(
             members = list(map(variable, members))
         elif field == "bytes_list" and key == GraphKeys.SAVERS:
             members = [saver_of(messages.SaverDef.FromString(each), find) for each in members]
+        elif field == "bytes_list" and key == GraphKeys.QUEUE_RUNNERS:
+            described = map(messages.QueueRunnerDef.FromString, members)
+            members = [QueueRunner(*parts_of(each, find)) for each in described]
         graph.get_collection_ref(key).extend(each for each in members if each is not None)
     for each in graph.get_collection(GraphKeys.TRAINABLE_VARIABLES):
         if isinstance(each, GraphVariable):

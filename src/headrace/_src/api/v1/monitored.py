@@ -8,7 +8,8 @@ from headrace._src.api.v1 import assigning
 from headrace._src.api.v1 import hooks as watching
 from headrace._src.api.v1.checkpoint_state import get_checkpoint_state
 from headrace._src.api.v1.collecting import GraphKeys, add_to_collection, get_collection
-from headrace._src.api.v1.coordinating import Coordinator, start_queue_runners
+from headrace._src.api.v1.coordinating import Coordinator
+from headrace._src.api.v1.feeding.runners import start_queue_runners
 from headrace._src.api.v1.saver import Saver
 from headrace._src.api.v1.summaries import merge_all
 from headrace._src.base.errors import OutOfRangeError, unimplemented
@@ -132,7 +133,7 @@ class MonitoredSession:
         for hook in self._hooks:
             hook.begin()
         self._session = (session_creator or ChiefSessionCreator()).create_session()
-        start_queue_runners(self._session)
+        start_queue_runners(self._session, self._coordinator)
         for hook in self._hooks:
             hook.after_create_session(self._session, self._coordinator)
 
@@ -165,7 +166,11 @@ class MonitoredSession:
             options = options or asked.options
             if asked.fetches is not None:
                 added[position] = asked.fetches
-        results, values = self._session.run([fetches, added], feeds, options, run_metadata)
+        try:
+            results, values = self._session.run([fetches, added], feeds, options, run_metadata)
+        except OutOfRangeError:
+            self._coordinator.raise_requested_exception()  # What closed the queue is the cause.
+            raise
         for position, hook in enumerate(self._hooks):
             hook.after_run(
                 context, watching.SessionRunValues(values.get(position), options, run_metadata)

@@ -18,6 +18,7 @@ from headrace._src.core.conversion import convert
 from headrace._src.core.indexed_slices import IndexedSlices
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
+from headrace._src.session.operation import is_in_body
 from headrace._src.state.variable import Variable
 from headrace._src.structures import nest
 
@@ -30,7 +31,7 @@ def is_reference(variable: Any) -> bool:
 
 @contextlib.contextmanager
 def graph_of(item: Any) -> Iterator[None]:
-    graph: Any = getattr(item, "graph", None)
+    graph: Any = None if is_in_body(item) else getattr(item, "graph", None)
     is_away = graph is not None and not scopes.inside_function()
     with graph.as_default() if is_away else contextlib.nullcontext():
         yield
@@ -42,7 +43,11 @@ def slot_for(primary: Any, label: str, first: Any) -> Any:
     with scopes.init_scope(), variable_scope(None, stem, auxiliary_name_scope=False):
         name = get_variable_scope().name
         with scopes.name_scope(""):
-            if not hasattr(primary, "graph") or primary.graph.building_function:
+            if (
+                not hasattr(primary, "graph")
+                or is_in_body(primary)
+                or primary.graph.building_function
+            ):
                 return Variable(first, False, name=name)
             is_free = name not in primary.graph._by_name
             name = f"{name}/" if is_free else name

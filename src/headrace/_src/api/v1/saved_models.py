@@ -80,10 +80,11 @@ def _confine(operations: Iterable[Any], owner: Resources) -> None:
 
 
 def _takes_paths(op: Any) -> bool:
-    """A path is a string tensor or an attribute. An op that names a resource takes none."""
+    """A path is a string, an attribute, or in a reader's queue. A resource's name is none."""
     inputs, attributes = op.signature.inputs, op.signature.attributes
     has_text = any(getattr(x.type, "name", "") == "string" and not x.is_reference for x in inputs)
     has_text = has_text or any("file" in name for name in attributes)
+    has_text = has_text or any(each.name == "reader_handle" for each in inputs)
     return op.takes_context and has_text and "shared_name" not in attributes
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from headrace._src.api.summary.file_writer import FileWriter
 from headrace._src.api.v1.assigning import get_global_step
-from headrace._src.api.v1.coordinating import Coordinator, start_queue_runners
+from headrace._src.api.v1.coordinating import Coordinator
+from headrace._src.api.v1.feeding.runners import start_queue_runners
 from headrace._src.api.v1.monitored import ChiefSessionCreator, Scaffold
 from headrace._src.base import dtypes
 from headrace._src.base.errors import unimplemented
@@ -106,7 +107,7 @@ class Supervisor:
         folder = self._folder if self.saver else None
         with self._graph.as_default():
             session = ChiefSessionCreator(self._parts, master, config, folder).create_session()
-        start_queue_runners(session)
+        self.start_queue_runners(session)
         if start_standard_services and self._folder:
             if self.saver and self.save_model_secs:
                 saving = session, self.save_path, self.global_step
@@ -163,8 +164,12 @@ class Supervisor:
         self.summary_writer.add_summary(summary, global_step)
 
     def start_queue_runners(self, sess: Session, queue_runners: Any = None) -> list[Any]:
-        """No threads, as with `train.start_queue_runners`."""
-        return start_queue_runners(sess)
+        """The threads of these runners, or of the graph's, that were not running yet."""
+        if queue_runners is None:
+            return start_queue_runners(sess, self.coord)
+        return [
+            x for each in queue_runners for x in each.create_threads(sess, self.coord, True, True)
+        ]
 
     def should_stop(self) -> bool:
         """Whether a stop has been asked for."""

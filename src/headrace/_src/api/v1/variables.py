@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from headrace._src.api import control_flow
+from headrace._src.api import control_flow, scopes
 from headrace._src.api.v1.collecting import GraphKeys, last_effect
 from headrace._src.api.v1.creators import through_creators
 from headrace._src.api.v1.switches import Asked
@@ -25,6 +25,7 @@ from headrace._src.session.graph import get_default_graph
 from headrace._src.state.variable import Variable, VariableAggregation, VariableSynchronization
 
 NAMES_ITS_NODES = True
+_UPDATES = [name for name in vars(Variable) if name.startswith(("assign", "scatter_"))]
 
 
 def add_node(graph: Any, kind: str, inputs: Sequence[Any], name: Any = None, **attrs: Any) -> Any:
@@ -45,6 +46,25 @@ def _updating(method: Callable[..., Any]) -> Any:
             return last_effect() if method(self, *args, **kwargs) is None else self._updated()
 
     return wrapper
+
+
+class _TracedUpdate(SymbolicTensor):
+    __slots__ = ("__dict__",)
+
+
+def as_update_of(variable: Any, tensor: Any) -> Any:
+    """The result of an update can be updated in its turn, which changes the same variable."""
+    if not hasattr(tensor, "__dict__"):
+        plain, tensor = tensor, _TracedUpdate(tensor.value, tensor.trace)
+        tensor._identity = plain._identity
+
+    def afterwards(method: str, *args: Any, **kwargs: Any) -> Any:
+        with variable._at_home(), scopes.control_dependencies([tensor]):
+            return getattr(variable, method)(*args, **kwargs)
+
+    tensor._variable = variable
+    vars(tensor).update({method: functools.partial(afterwards, method) for method in _UPDATES})
+    return tensor
 
 
 def _assigning(method: Callable[..., Any], kind: str) -> Any:
@@ -250,7 +270,7 @@ class GraphVariable(Variable):
 
     def _updated(self) -> Tensor:
         with self._graph.control_dependencies(filter(None, [last_effect()])):
-            return self.read_value()
+            return as_update_of(self, self.read_value())
 
     def read_value(self) -> Tensor:
         """A tensor with the value, which waits for the control dependencies that are open."""
@@ -292,6 +312,13 @@ class GraphVariable(Variable):
         session._check_usable()
         # Other nodes may be built on the initial value, but only the assignment runs.
         session._run({first: fitted_array(first, value)}, (), (self._initializer,))
+
+    def count_up_to(self, limit: int) -> Tensor:
+        """Add one, and give the value from before. OutOfRangeError once that is `limit`."""
+        with self._at_home():
+            if self._is_resource:
+                return raw.ResourceCountUpTo(self._handle, limit=limit, T=self._dtype)
+            return self._by_reference("CountUpTo", [self._handle], limit=limit).outputs[0]
 
     def set_shape(self, shape: Any) -> None:
         """Add to what is known of its shape."""

@@ -24,6 +24,7 @@ from headrace._src.core.tensor import Tensor
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.session.defaults import current_graph
 from headrace._src.session.graph import Graph, get_default_graph
+from headrace._src.session.operation import is_in_body
 from headrace._src.state.variable import Variable, VariableAggregation, VariableSynchronization
 from headrace._src.structures import nest
 
@@ -102,7 +103,8 @@ def _distinct(items: Any) -> list[Any]:
 
 def _collect(key: str, item: Any) -> None:
     """What is made inside a branch or a loop has no meaning outside, so it is left out."""
-    if current_graph() is not None and getattr(item, "graph", None) is current_graph():
+    graph = current_graph()
+    if graph is not None and getattr(item, "graph", None) is graph and not is_in_body(item):
         item.graph.add_to_collection(key, item)
 
 
@@ -223,7 +225,7 @@ class Layer(Module):
         """Keep operations, or functions that make one, in the graph's `UPDATE_OPS`."""
         for update in nest.flatten(updates) if self.trainable else ():
             made = update() if callable(update) else update
-            if hasattr(made, "graph"):
+            if hasattr(made, "graph") and not is_in_body(made):
                 self._updates.append(made)
                 _collect(GraphKeys.UPDATE_OPS, made)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from headrace._src.api import scopes
 from headrace._src.api.idioms import cast, require
+from headrace._src.api.v1.collecting import last_effect
 from headrace._src.api.v1.metrics.means import (
     Metric,
     Total,
@@ -45,8 +46,7 @@ def _counts(outcomes: Any, labels: Any, predictions: Any, cuts: Any, weights: An
     y, x = paired(cast(labels, dtypes.bool_), cast(predictions, dtypes.float32))
     is_share = raw.All(raw.Reshape((x >= 0) & (x <= 1), [-1]), 0)
     raw.Assert(is_share, ["the predictions must be from 0 to 1"])
-    graph: Any = getattr(is_share, "graph", None)
-    with scopes.control_dependencies([graph.last_operation()] if graph else []):
+    with scopes.control_dependencies([last_effect()]):
         y, x, each = (raw.Reshape(z, [1, -1]) for z in (y, x, weights_for(x, weights)))
     is_yes = x > raw.Reshape(convert(list(cuts), dtypes.float32), [-1, 1])
     return [running(z, raw.Sum(_weighed(z, y, is_yes, each), 1), [len(cuts)]) for z in outcomes]

@@ -12,7 +12,10 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.averages": "ExponentialMovingAverage",
         "api.v1.checkpoint_state": """NewCheckpointReader checkpoint_exists remove_checkpoint
             update_checkpoint_state""",
-        "api.v1.coordinating": "start_queue_runners",
+        "api.v1.feeding.batches": "batch batch_join shuffle_batch shuffle_batch_join",
+        "api.v1.feeding.producers": """input_producer limit_epochs match_filenames_once
+            range_input_producer slice_input_producer string_input_producer""",
+        "api.v1.feeding.runners": "QueueRunner add_queue_runner start_queue_runners",
         "api.v1.ftrl": "FtrlOptimizer",
         "api.v1.hooks": """CheckpointSaverHook CheckpointSaverListener LoggingTensorHook
             NanLossDuringTrainingError NanTensorHook SessionRunArgs SessionRunContext SessionRunHook
@@ -31,10 +34,8 @@ __getattr__, __dir__, __all__ = _exports(
         "api.v1.warm_start": "init_from_checkpoint",
         "formats.messages": "SaverDef",
     },
+    submodules="queue_runner",
     left_out="""AdagradDAOptimizer ClusterSpec FeedFnHook FinalOpsHook GlobalStepWaiterHook
         LooperThread ProfilerHook ProximalAdagradOptimizer ProximalGradientDescentOptimizer
-        QueueRunner SecondOrStepTimer Server SessionManager SyncReplicasOptimizer
-        WorkerSessionCreator add_queue_runner batch batch_join input_producer queue_runner
-        range_input_producer shuffle_batch shuffle_batch_join slice_input_producer
-        string_input_producer""",
+        SecondOrStepTimer Server SessionManager SyncReplicasOptimizer WorkerSessionCreator""",
 )

@@ -19,6 +19,11 @@ from headrace._src.session.defaults import current_graph
 _serial_numbers = itertools.count()
 
 
+def check_graph(what: str) -> None:
+    if current_graph() is None:
+        raise RuntimeError(f"{what} needs a graph and a session, but ops are running eagerly")
+
+
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 

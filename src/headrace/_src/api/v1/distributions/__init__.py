@@ -1,0 +1,1 @@
+"""The probability distributions that TF1 programs use most."""
