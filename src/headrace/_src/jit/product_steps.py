@@ -256,6 +256,9 @@ def _divide(
         tile_parts = max(tile_parts, -(-tiles // MOST_STASHED_TILES))
     # A thread's tasks are neighbours, so each thread reads only its part of the larger operand.
     by_panels = sizes.batches == 1 and sizes.columns * sizes.inner > sizes.rows * row_bytes // 4
+    # A weight's gradient is cut as the layer was, so that each thread updates the part it has read.
+    if sizes.batches == 1 and arguments["left stride"] > 1:
+        by_panels = by_panels or sizes.columns > sizes.inner
     by_panels = by_panels and panels >= steps.threads
     if by_panels:
         panel_parts = min(-(-wanted // tile_parts), panels)
