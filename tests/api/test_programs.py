@@ -258,3 +258,21 @@ test_variables_made_in_the_first_call = table(
     built_in_a_step(lambda tf, weights, x, _: tf.ones(tf.shape(x))),
     built_in_a_step(drawn),
 )
+
+
+def test_a_checkpoint_wins_over_the_first_call(tmp_path):
+    class Centred(headrace.Module):
+        centre = None
+
+        @headrace.function
+        def __call__(self, x):
+            if self.centre is None:
+                self.centre = headrace.Variable(x * 2)
+                self.centre.assign_add(1.0)
+            return x - self.centre
+
+    trained, restored = Centred(), Centred()
+    assert float(trained(headrace.constant(1.0))) == -2
+    path = headrace.train.Checkpoint(model=trained).save(str(tmp_path / "c"))
+    headrace.train.Checkpoint(model=restored).restore(path)
+    assert float(restored(headrace.constant(10.0))) == 7

@@ -5,6 +5,7 @@ from typing import Any
 from headrace._src.base import dtypes
 from headrace._src.core.handlers import current_trace, handled_by
 from headrace._src.core.tensor import Tensor
+from headrace._src.core.trackable import deferred
 from headrace._src.graph.ir import Function, Node, Value, has_effect
 from headrace._src.graph.order import reachable
 from headrace._src.graph.replay import replay
@@ -21,7 +22,7 @@ class FirstTrace:
 
     def __init__(self) -> None:
         self.has_variables = False
-        self.sets_variables = False
+        self.to_set: list[tuple[Any, int]] = []  # Each with the version that it was made with.
         self.has_had_effects = False  # Such as a generator's step, which must not come twice.
 
     def __call__(self, variable: Any) -> None:
@@ -29,7 +30,11 @@ class FirstTrace:
 
     @property
     def must_run(self) -> bool:
-        return self.sets_variables and not self.has_had_effects
+        """Not if a variable has been given its value meanwhile, as a checkpoint does."""
+        if self.to_set and deferred.on_use:
+            deferred.on_use()
+        is_given = any(variable._state.version != version for variable, version in self.to_set)
+        return bool(self.to_set) and not is_given and not self.has_had_effects
 
 
 def first_trace() -> FirstTrace | None:
@@ -55,8 +60,9 @@ def set_in_first_call(variable: Any, initial: Tensor) -> None:
         is_filling = node.op.name in ("ZerosLike", "OnesLike") and node.outputs[0].is_static
         if not is_filling and any(x in varying or x.dtype is dtypes.resource for x in node.inputs):
             varying.update(each for each in node.outputs if each.constant is None)
-    if initial.value in varying and is_at_top():
-        first.sets_variables = True
+    is_near = type(variable.handle) is Tensor  # Only then are its versions counted here.
+    if initial.value in varying and is_at_top() and is_near:
+        first.to_set.append((variable, variable._state.version))
         variable.assign(initial, read_value=False)
 
 
