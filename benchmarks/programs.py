@@ -8,6 +8,7 @@ import itertools
 import math
 from typing import NamedTuple
 
+import networks
 import numpy as np
 
 RATE = 0.01
@@ -17,6 +18,7 @@ TRAINING_PEERS = ["tensorflow", "tensorflow-xla", "torch", "jax"]
 EAGER_PEERS = ["tensorflow", "torch"]
 PEERS = dict.fromkeys(["train_mlp", "train_cnn", "train_pinn"], TRAINING_PEERS)
 PEERS |= dict.fromkeys(["eager_op", "eager_tape"], EAGER_PEERS)
+PEERS |= dict.fromkeys(networks.NETWORKS, TRAINING_PEERS[:2])
 
 
 class Problem(NamedTuple):
@@ -174,4 +176,5 @@ def build(engine, name):
     if engine in ("torch", "jax"):
         return (on_torch if engine == "torch" else on_jax)(name)
     module, _, xla = engine.partition("-")
-    return on_tensorflow(name, module, **{"jit_compile": True} if xla else {})
+    make = networks.build if name in networks.NETWORKS else on_tensorflow
+    return make(name, module, **{"jit_compile": True} if xla else {})
