@@ -50,3 +50,14 @@ def test_a_pools_gradient_and_the_activations_are_one_pass():
     x[0, 1, 1, :2], grad[1, 0, 0, :2] = np.nan, np.inf
     (plan,) = harness.check(build, x, grad)
     assert len(plan.steps) == 2  # The other finds the winners.
+
+
+def test_a_large_eager_filter_gradient_becomes_native():
+    x, grad = normal(0, 8, 17, 17, 8), normal(1, 8, 15, 15, 24)
+    with harness.native_runs() as plans:
+        found = [
+            raw.Conv2DBackpropFilter(x, (3, 3, 8, 24), grad, strides=(1, 1, 1, 1), padding="VALID")
+            for _ in range(4)
+        ]
+    assert plans
+    harness.assert_close([found[-1].numpy()], [found[0].numpy()])

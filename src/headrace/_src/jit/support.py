@@ -125,12 +125,18 @@ def product_terms(node: Node) -> Sequence[Sequence[object]]:
 
 _FILTERS = {*CONVOLUTIONS, "Conv", "DepthwiseConv2dNative", "_FusedConv2D", "FusedPadConv2D"}
 _SPREADS = {"Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput"}
+_FILTER_GRADIENTS = {
+    "Conv2DBackpropFilter",
+    "Conv3DBackpropFilterV2",
+    "DepthwiseConv2dNativeBackpropFilter",
+}
 _MATRICES = {"MatMul", "_FusedMatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"}
 # Ops that NumPy only makes a view for, and ops whose NumPy kernels take several calls.
 _MOVES = {*VIEWS, "Squeeze", "ExpandDims", "Slice", "Split", "SplitV", "Unpack", "Shape", "Size"}
 _LONG = {*_FILTERS, *_SPREADS, *_MATRICES, *POOLS, "MaxPoolV2", "Softmax", "LogSoftmax", "LRN"}
 _LONG |= {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "LSTMBlockCell", "GRUBlockCell"}
 _LONG |= {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
+_LONG |= {*_FILTER_GRADIENTS, "MaxPoolGrad", "MaxPoolGradV2", "AvgPoolGrad", "AvgPool3DGrad"}
 _LONG |= {"ResizeBilinear", "ResizeBicubic", "PartitionedCall", "_Scan"}
 
 
@@ -147,6 +153,9 @@ def multiply_adds(node: Node) -> int:
         return math.isqrt(math.prod(sizes[:2]) * outputs)
     if name in _SPREADS and sizes[1]:
         return sizes[2] * sizes[1] // node.inputs[1].static[-1]
+    if name in _FILTER_GRADIENTS and outputs and sizes[2]:
+        filters = node.outputs[0].static
+        return sizes[2] * math.prod(filters[: -2 if name.startswith("Depthwise") else -1])
     if name in _FILTERS and outputs:
         filters = node.inputs[2 if name == "FusedPadConv2D" else 1]
         summed = slice(-2 if name == "DepthwiseConv2dNative" else -1)
