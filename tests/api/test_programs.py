@@ -276,3 +276,34 @@ def test_a_checkpoint_wins_over_the_first_call(tmp_path):
     path = headrace.train.Checkpoint(model=trained).save(str(tmp_path / "c"))
     headrace.train.Checkpoint(model=restored).restore(path)
     assert float(restored(headrace.constant(10.0))) == 7
+
+
+@pytest.mark.parametrize("is_scaled_by_argument", [False, True])
+def test_variables_made_from_one_draw_agree(is_scaled_by_argument):
+    made = []
+
+    @headrace.function
+    def difference(x):
+        if not made:
+            noise = headrace.random.normal([4])
+            made.append(headrace.Variable(noise))
+            made.append(headrace.Variable(noise * (x if is_scaled_by_argument else 2.0)))
+        return made[0] * 2 - made[1]
+
+    assert not difference(headrace.constant(2.0)).numpy().any()
+    assert made[0].numpy().all()
+
+
+def seeded_in_a_trace(tf):
+    made = []
+
+    @tf.function
+    def build():
+        if not made:
+            made.extend(tf.Variable(tf.random.uniform([3], seed=seed)) for seed in (1, 1, 2))
+
+    build()
+    return made
+
+
+test_seeded_initial_values = table(eager_only(seeded_in_a_trace))

@@ -195,7 +195,7 @@ def _claims_one_run(first: FirstTrace) -> bool:
         return first.must_run
     if (outer := first_trace()) is None or not is_at_top():
         return False
-    outer.has_variables = True
+    outer.has_variables = outer.depends_on_call = True
     outer.to_set += first.to_set
     return True
 

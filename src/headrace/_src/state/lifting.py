@@ -1,15 +1,21 @@
 """The initial values of variables that are made while a function is traced."""
 
+import weakref
+from collections.abc import Container, Sequence
 from typing import Any
 
 from headrace._src.base import dtypes
 from headrace._src.core.handlers import current_trace, handled_by
+from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
 from headrace._src.core.trackable import deferred
-from headrace._src.graph.ir import Function, Node, Value, has_effect
+from headrace._src.graph.ir import Function, Node, Value, has_effect, is_stateful
 from headrace._src.graph.order import reachable
 from headrace._src.graph.replay import replay
-from headrace._src.graph.tracing import SymbolicTensor
+from headrace._src.graph.tracing import SymbolicTensor, Trace
+
+# What a trace's stateful nodes have given, so that two values made from one draw agree.
+_drawn: "weakref.WeakKeyDictionary[Trace, dict[Value, Tensor]]" = weakref.WeakKeyDictionary()
 
 
 class FirstTrace:
@@ -22,6 +28,7 @@ class FirstTrace:
 
     def __init__(self) -> None:
         self.has_variables = False
+        self.depends_on_call = False
         self.to_set: list[tuple[Any, int]] = []  # Each with the version that it was made with.
         self.has_had_effects = False  # Such as a generator's step, which must not come twice.
 
@@ -31,10 +38,10 @@ class FirstTrace:
     @property
     def must_run(self) -> bool:
         """Not if a variable has been given its value meanwhile, as a checkpoint does."""
-        if self.to_set and deferred.on_use:
+        if self.depends_on_call and deferred.on_use:
             deferred.on_use()
         is_given = any(variable._state.version != version for variable, version in self.to_set)
-        return bool(self.to_set) and not is_given and not self.has_had_effects
+        return self.depends_on_call and not is_given and not self.has_had_effects
 
 
 def first_trace() -> FirstTrace | None:
@@ -49,11 +56,11 @@ def is_at_top() -> bool:
 
 
 def set_in_first_call(variable: Any, initial: Tensor) -> None:
-    """Have the first call give the variable this value, if `evaluated` may not have found it."""
+    """Have the first trace give the variable this value again, in case that it comes to run."""
     first = first_trace()
     if not first or not isinstance(initial, SymbolicTensor) or initial.value.constant is not None:
         return
-    nodes = _causes(initial)[0]
+    nodes = _causes(initial, {})
     first.has_had_effects |= any(map(has_effect, nodes))
     varying = set(initial.trace.examples)
     for node in nodes:
@@ -61,18 +68,20 @@ def set_in_first_call(variable: Any, initial: Tensor) -> None:
         if not is_filling and any(x in varying or x.dtype is dtypes.resource for x in node.inputs):
             varying.update(each for each in node.outputs if each.constant is None)
     is_near = type(variable.handle) is Tensor  # Only then are its versions counted here.
-    if initial.value in varying and is_at_top() and is_near:
+    if is_at_top() and is_near:
+        first.depends_on_call |= initial.value in varying
         first.to_set.append((variable, variable._state.version))
         variable.assign(initial, read_value=False)
 
 
-def _causes(tensor: SymbolicTensor) -> tuple[list[Node], list[Value]]:
-    """The nodes that compute the tensor, in order, and the parameters that they start from."""
-    value = tensor.value
-    needed = reachable([value.node] if value.node else [], Node.sources)
-    nodes = [node for node in tensor.trace.nodes if node in needed]
-    used = [value, *(each for node in nodes for each in node.inputs)]
-    return nodes, list(dict.fromkeys(each for each in used if each.node is None))
+def _causes(tensor: SymbolicTensor, known: Container[Value]) -> list[Node]:
+    """The nodes that compute the tensor from parameters and known values, in order."""
+
+    def makers(values: Sequence[Value]) -> list[Node]:
+        return [each.node for each in values if each.node and each not in known]
+
+    needed = reachable(makers([tensor.value]), lambda node: makers(node.inputs))
+    return [node for node in tensor.trace.nodes if node in needed]
 
 
 def evaluated(tensor: Tensor) -> Tensor:
@@ -82,13 +91,30 @@ def evaluated(tensor: Tensor) -> Tensor:
     trace, value = tensor.trace, tensor.value
     if value.constant is not None:
         return Tensor(value.constant, value.dtype)
-    nodes, parameters = _causes(tensor)
-    outside = trace.examples | {inner: outer for outer, inner in trace.captured.values()}
+    drawn = _drawn.setdefault(trace, {})
+    nodes = _causes(tensor, drawn)
+    used = [value, *(each for node in nodes for each in node.inputs)]
+    parameters = list(dict.fromkeys(each for each in used if each.node is None or each in drawn))
+    outside = trace.examples | {inner: outer for outer, inner in trace.captured.values()} | drawn
     if not outside.keys() >= set(parameters):
         raise ValueError(
             "a variable's initial value depends on an argument that has no value yet; "
             "make the variable before the function is traced"
         )
     arguments = [evaluated(outside[each]) for each in parameters]
+    kept = [each for node in nodes if is_stateful(node) for each in node.outputs]
+    run = _called if any(x.attrs.get("seed") or x.attrs.get("seed2") for x in nodes) else replay
     with handled_by(None):
-        return replay(Function(trace.name, parameters, nodes, [value]), arguments)[0]
+        result, *others = run(Function(trace.name, parameters, nodes, [value, *kept]), arguments)
+    drawn.update(zip(kept, others, strict=True))
+    return result
+
+
+def _called(function: Function, arguments: Sequence[Tensor]) -> list[Tensor]:
+    """Its seeded nodes start streams of their own, where eager ops with equal seeds share one."""
+    copy = Trace(function.name)
+    with copy.active():
+        results = replay(function, arguments)
+    captures = copy.captures(results)
+    kinds = [each.dtype for each in results]
+    return raw.StatefulPartitionedCall(captures, f=copy.finish(results, captures), Tout=kinds)
