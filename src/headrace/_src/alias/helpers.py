@@ -7,14 +7,10 @@ from typing import Any, NamedTuple
 import headrace as tf
 from headrace._src.api import raw_ops
 from headrace._src.api.out_of_scope import absent
-from headrace._src.api.v1.graph_util import freeze
 from headrace._src.api.v1.rnn.cells import batch_shape
 from headrace._src.core.tensor import Tensor
 from headrace._src.formats import messages
-from headrace._src.graph.order import reachable
 from headrace._src.graph.tracing import SymbolicTensor
-from headrace._src.session.operation import operation_of
-from headrace._src.session.wrapping import WrappedFunction
 
 NAMES_ITS_NODES = True
 v1 = tf.compat.v1
@@ -56,19 +52,6 @@ def parse_saved_model(export_dir: Any) -> Any:
     return messages.SavedModel.FromString(read_file_to_string(path, binary_mode=True))
 
 
-def print_tensors_in_checkpoint_file(
-    file_name: Any, tensor_name: str | None, all_tensors: bool, all_tensor_names: bool = False
-) -> None:
-    """Print one tensor of a checkpoint, or all, or else only their names, dtypes and shapes."""
-    reader = tf.train.load_checkpoint(file_name)
-    shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-    is_one = tensor_name and not (all_tensors or all_tensor_names)
-    for name in [tensor_name] if is_one else sorted(shapes):
-        print(f"tensor: {name} ({dtypes[name].name}) {shapes[name]}")
-        if is_one or all_tensors:
-            print(reader.get_tensor(name))
-
-
 class _HasValue(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and not isinstance(instance, SymbolicTensor)
@@ -82,30 +65,6 @@ def with_dependencies(dependencies: Any, output_tensor: Any, name: str | None = 
     """The tensor, once those operations have run."""
     with tf.control_dependencies(dependencies):
         return tf.identity(output_tensor, name=name or "control_dependency")
-
-
-def get_backward_walk_ops(
-    seed_ops: Any,
-    inclusive: bool = True,
-    within_ops: Any = None,
-    within_ops_fn: Any = None,
-    stop_at_ts: Any = (),
-    control_inputs: bool = False,
-) -> list[Any]:
-    """The operations that these operations or tensors are computed from."""
-    stops = set(stop_at_ts)
-
-    def is_within(each: Any) -> bool:
-        return (not within_ops or each in within_ops) and (not within_ops_fn or within_ops_fn(each))
-
-    def sources(operation: Any) -> list[Any]:
-        found = [each.op for each in operation.inputs if each not in stops]
-        return list(filter(is_within, found + operation.control_inputs * control_inputs))
-
-    given = seed_ops if isinstance(seed_ops, list | tuple | set | frozenset) else [seed_ops]
-    seeds = {operation_of(each) for each in given if each not in stops}
-    found = reachable([each for each in seeds if not within_ops or each in within_ops], sources)
-    return sorted(found if inclusive else found - seeds, key=lambda each: each._rank)
 
 
 def shape_internal(
@@ -174,21 +133,3 @@ class _GeneratedOps:
 
 
 generated_ops = _GeneratedOps()
-
-
-def convert_variables_to_constants_v2(
-    func: Any, lower_control_flow: bool = True, aggressive_inlining: bool = False
-) -> Any:
-    """A concrete function like this one, with its variables' values as constants in its graph."""
-    graph = func.graph
-    graph_def, nodes = graph.as_graph_def(), {}
-    for stand_in, handle in graph._handles.items():
-        variable = next((x for x in func.variables if x.handle._identity == handle._identity), None)
-        if variable is None:
-            raise ValueError("the function uses a table or another resource that cannot be frozen")
-        nodes[stand_in.op.name] = variable.numpy(), variable.dtype
-    freeze(graph_def, nodes)
-    ends: Any = func if isinstance(func, WrappedFunction) else graph
-    imported = v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
-    feeds = [each.name for each in ends.inputs if each.op.name not in nodes]
-    return imported.prune(feeds, [each.name for each in ends.outputs])

@@ -32,6 +32,10 @@ def _helpers(names: str) -> str:
     return _each("alias.helpers:", names)
 
 
+def _graph_tools(names: str) -> str:
+    return _each("alias.graph_tools:", names)
+
+
 def _introspection(names: str) -> str:
     return _each("alias.introspection:", names)
 
@@ -131,9 +135,9 @@ TABLE = {
     "python.tools.freeze_graph": _each(
         "alias.freezing:", "freeze_graph freeze_graph_with_def_protos"
     ),
-    "python.tools.inspect_checkpoint": _helpers("print_tensors_in_checkpoint_file"),
-    "python.tools.optimize_for_inference_lib": _each("alias.freezing:", "optimize_for_inference"),
-    "python.tools.strip_unused_lib": _each("alias.freezing:", "strip_unused"),
+    "python.tools.inspect_checkpoint": _graph_tools("print_tensors_in_checkpoint_file"),
+    "python.tools.optimize_for_inference_lib": _graph_tools("optimize_for_inference"),
+    "python.tools.strip_unused_lib": _graph_tools("strip_unused"),
     "python.tf2": _helpers("enabled"),
     "python.util.compat": "*compat",
     "python.util.deprecation": _introspection(
@@ -149,7 +153,7 @@ TABLE = {
     "python.util.tf_inspect": _introspection("getargspec") + " *alias.introspection:inspect",
     # The framework.
     "python.framework.constant_op": "constant=constant",
-    "python.framework.convert_to_constants": _helpers("convert_variables_to_constants_v2"),
+    "python.framework.convert_to_constants": _graph_tools("convert_variables_to_constants_v2"),
     "python.framework.device python.framework.device_spec": """DeviceSpec=DeviceSpec
         DeviceSpecV1=v1.DeviceSpec DeviceSpecV2=DeviceSpec""",
     "python.framework.dtypes": "*dtypes",
@@ -209,7 +213,7 @@ TABLE = {
     python.ops.distributions.categorical python.ops.distributions.kullback_leibler
     python.ops.distributions.normal python.ops.distributions.uniform
     contrib.distributions""": "*v1.distributions ?",
-    "python.ops.op_selector contrib.graph_editor": _helpers("get_backward_walk_ops"),
+    "python.ops.op_selector contrib.graph_editor": _graph_tools("get_backward_walk_ops"),
     "python.ops.image_ops python.ops.image_ops_impl": "*v1.image",
     "python.ops.losses.losses python.ops.losses.losses_impl": "=v1.losses",
     "python.ops.metrics python.ops.metrics_impl": "=v1.metrics",

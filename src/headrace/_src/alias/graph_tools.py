@@ -1,4 +1,4 @@
-"""The scripts in `tensorflow.python.tools` that make a graph ready to ship."""
+"""TensorFlow's private tools that freeze, cut and inspect graphs and checkpoints."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ from headrace._src.api.v1 import graph_util, meta_graphs
 from headrace._src.formats import messages
 from headrace._src.formats.reading import read_message
 from headrace._src.fs import durable
+from headrace._src.graph.order import reachable
 from headrace._src.session.library import copy_of
+from headrace._src.session.operation import operation_of
+from headrace._src.session.wrapping import WrappedFunction
 
 NAMES_ITS_NODES = True
 v1 = tf.compat.v1
@@ -158,3 +161,58 @@ def optimize_for_inference(
     """As `strip_unused`, without what only training needs. Folding is left to the compiler."""
     part = strip_unused(input_graph_def, input_node_names, output_node_names, placeholder_type_enum)
     return graph_util.remove_training_nodes(part, output_node_names)
+
+
+def convert_variables_to_constants_v2(
+    func: Any, lower_control_flow: bool = True, aggressive_inlining: bool = False
+) -> Any:
+    """A concrete function like this one, with its variables' values as constants in its graph."""
+    graph = func.graph
+    graph_def, nodes = graph.as_graph_def(), {}
+    for stand_in, handle in graph._handles.items():
+        variable = next((x for x in func.variables if x.handle._identity == handle._identity), None)
+        if variable is None:
+            raise ValueError("the function uses a table or another resource that cannot be frozen")
+        nodes[stand_in.op.name] = variable.numpy(), variable.dtype
+    graph_util.freeze(graph_def, nodes)
+    ends: Any = func if isinstance(func, WrappedFunction) else graph
+    imported = v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
+    feeds = [each.name for each in ends.inputs if each.op.name not in nodes]
+    return imported.prune(feeds, [each.name for each in ends.outputs])
+
+
+def get_backward_walk_ops(
+    seed_ops: Any,
+    inclusive: bool = True,
+    within_ops: Any = None,
+    within_ops_fn: Any = None,
+    stop_at_ts: Any = (),
+    control_inputs: bool = False,
+) -> list[Any]:
+    """The operations that these operations or tensors are computed from."""
+    stops = set(stop_at_ts)
+
+    def is_within(each: Any) -> bool:
+        return (not within_ops or each in within_ops) and (not within_ops_fn or within_ops_fn(each))
+
+    def sources(operation: Any) -> list[Any]:
+        found = [each.op for each in operation.inputs if each not in stops]
+        return list(filter(is_within, found + operation.control_inputs * control_inputs))
+
+    given = seed_ops if isinstance(seed_ops, list | tuple | set | frozenset) else [seed_ops]
+    seeds = {operation_of(each) for each in given if each not in stops}
+    found = reachable([each for each in seeds if not within_ops or each in within_ops], sources)
+    return sorted(found if inclusive else found - seeds, key=lambda each: each._rank)
+
+
+def print_tensors_in_checkpoint_file(
+    file_name: Any, tensor_name: str | None, all_tensors: bool, all_tensor_names: bool = False
+) -> None:
+    """Print one tensor of a checkpoint, or all, or else only their names, dtypes and shapes."""
+    reader = tf.train.load_checkpoint(file_name)
+    shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+    is_one = tensor_name and not (all_tensors or all_tensor_names)
+    for name in [tensor_name] if is_one else sorted(shapes):
+        print(f"tensor: {name} ({dtypes[name].name}) {shapes[name]}")
+        if is_one or all_tensors:
+            print(reader.get_tensor(name))
