@@ -163,9 +163,10 @@ def test_a_huge_size_is_refused(data):
     [
         (FILES["jpeg-2"][:-100], {"try_recover_truncated": True}),
         (image_samples.saved(image_samples.picture("RGB", 3, 3), "JPEG"), {"ratio": 2}),
+        (image_samples.saved(image_samples.picture("CMYK"), "JPEG", subsampling=2), {}),
         (image_samples.png(2, 16, extra=image_samples.chunk(b"sRGB", b"\0")), {"channels": 1}),
     ],
-    ids=["truncated", "too small to scale", "16-bit gamma"],
+    ids=["truncated", "too small to scale", "unusual subsampling", "16-bit gamma"],
 )
 def test_pixels_that_would_differ_are_refused(data, attrs):
     with pytest.raises(errors.UnimplementedError):

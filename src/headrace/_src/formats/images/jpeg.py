@@ -33,7 +33,12 @@ class Options(NamedTuple):
 def shape(data: bytes) -> tuple[int, int, int]:
     import simplejpeg
 
-    height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    try:
+        height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    except ValueError as fault:
+        if "subsampling" in str(fault):  # The file is sound, but simplejpeg knows only six kinds.
+            raise unimplemented("this JPEG's unusual subsampling is not supported") from None
+        raise
     return height, width, _COMPONENTS.get(colorspace, 3)
 
 
