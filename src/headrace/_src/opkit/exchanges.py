@@ -13,6 +13,7 @@ from headrace._src.core.context import Context
 from headrace._src.core.meetings import here, meet
 from headrace._src.core.spec import describe
 from headrace._src.core.tensor import local_task
+from headrace._src.opkit.reducing import divide_toward_zero
 
 MERGES = {"Add": np.add, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}
 _LARGE = 1 << 20  # Bytes. Above this, each of many participants reduces only its own part.
@@ -137,5 +138,5 @@ def merged(arrays: Sequence[Array], merge: str, divides: bool) -> Array:
     if not divides:
         return total
     if total.dtype.kind in "iu":
-        return (total - np.fmod(total, len(arrays))) // len(arrays)
+        return divide_toward_zero(total, len(arrays))
     return np.divide(total, len(arrays), out=total)

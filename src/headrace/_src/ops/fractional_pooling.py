@@ -22,6 +22,7 @@ from headrace._src.opkit import (
     windows,
 )
 from headrace._src.opkit.gradients import shape_of
+from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge, merge_shapes, shape_from
 from headrace._src.opkit.types import INDICES, WIDE_FLOATS
 
@@ -80,7 +81,7 @@ def _averages(x: Array, bounds: Any, overlapping: bool) -> Array:
     counts: Any = sum(inside.astype(x.dtype) for _, inside in cells)
     if x.dtype.kind == "f":
         return sums / counts
-    return (sums - np.fmod(sums, counts)) // counts  # Towards zero, as in C.
+    return divide_toward_zero(sums, counts)
 
 
 def _pool_shape(x: Spec, *, pooling_ratio: tuple[float, ...]) -> tuple[Shape, Shape, Shape]:

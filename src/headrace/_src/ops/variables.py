@@ -29,6 +29,7 @@ from headrace._src.opkit import (
 )
 from headrace._src.opkit.elements import zeros
 from headrace._src.opkit.gradients import IndexedSlices, no_gradients
+from headrace._src.opkit.reducing import divide_toward_zero
 from headrace._src.opkit.shapes import merge_shapes
 from headrace._src.opkit.types import ANY, INDEX_32, INDICES, NUMBERS, REALS
 from headrace._src.opkit.variables import (
@@ -304,8 +305,7 @@ def _divide_integer_rows(target: Array, indices: Array, updates: Array) -> None:
     rows, inner = indices.ravel(), target.shape[1:]
     divisors = np.broadcast_to(updates, (*indices.shape, *inner)).reshape(rows.size, *inner)
     for chosen in rounds(rows):
-        old, divisor = target[rows[chosen]], divisors[chosen]
-        target[rows[chosen]] = (old - np.fmod(old, divisor)) // divisor  # Towards zero.
+        target[rows[chosen]] = divide_toward_zero(target[rows[chosen]], divisors[chosen])
 
 
 _COMBINATIONS: dict[str, tuple[np.ufunc | None, Any]] = {
