@@ -128,3 +128,8 @@ def test_segment_sums_agree_with_adding_row_by_row(rows, count, row_shape):
     np.testing.assert_array_equal(raw.UnsortedSegmentSum(data, ids, count).numpy(), want)
     picked = raw.SparseSegmentSumWithNumSegments(data, order, ids[order], count)
     np.testing.assert_array_equal(picked.numpy(), want)
+
+
+def test_a_complex_log1p_keeps_a_small_real_part():
+    found = raw.Log1p(np.complex64(-3e-8 + 5e-9j)).numpy()
+    np.testing.assert_allclose([found.real, found.imag], [-3e-8, 5e-9], 1e-6)

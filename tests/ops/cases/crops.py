@@ -40,6 +40,14 @@ CASES = [
         for attrs in ({"T": dtypes.float32}, {"T": dtypes.float64, "method": "nearest"})
     ),
     Case("CropAndResizeGradBoxes", grads(5, 3, 4, 2), rand(2, 5, 7, 2), BOXES, OWNERS),
+    Case(  # Many samples fall on pixels, or a rounding error beside them.
+        "CropAndResizeGradBoxes",
+        grads(12, 13, 12, 1),
+        rand(1, 31, 52, 1),
+        np.float32(np.random.default_rng(0).integers(0, 11, (12, 4)) / 10),
+        [0] * 12,
+        only=FLOAT,
+    ),
     Case("CropAndResizeGradBoxes", grads(5, 1, 1, 2), rand(2, 5, 7, 2), BOXES, OWNERS, only=FLOAT),
     *(
         Case(

@@ -49,6 +49,7 @@ CASES = [
         values([[0], [0.1], [0.5], [0.8], [1]]),
         only=WIDE_FLOATS,
     ),
+    Case("StatelessRandomBinomial", [20], SEED, values(1000), values(0.01), only=WIDE_FLOATS),
     Rejects("StatelessRandomBinomial", [3], SEED, [1.0, 2.0], 0.5, match="end of the shape"),
     Scenario("StatefulRandomBinomial", binomials),
     seeded("SampleDistortedBoundingBoxV2", values([90, 120, 3]), BOXES, 0.3),

@@ -61,7 +61,9 @@ def binomial(source: Philox, shape: Sequence[int], counts: Array, probs: Array) 
     rarer = np.minimum(p, 1 - p)
     result = np.where(np.isnan(n * p) & ~(n <= 0), np.nan, 0)
     is_random = (n > 0) & (rarer > 0)
-    for method, is_suited in (_by_waiting, n * rarer < 10), (_by_rejection, n * rarer >= 10):
+    # The method is chosen in the inputs' precision, in which 1000 * 0.01 reaches 10.
+    mean = (n * rarer).astype(np.float32) if probs.dtype == np.float32 else n * rarer
+    for method, is_suited in (_by_waiting, mean < 10), (_by_rejection, mean >= 10):
         lanes = np.flatnonzero(is_random & is_suited)
         result[lanes] = method(source, lanes, n[lanes], rarer[lanes])
     return np.where((p > 0.5) & (n > 0), n - result, result).reshape(pairs, -1).T.reshape(shape)

@@ -26,7 +26,13 @@ class _Grid:
     """Where the pixels of each crop lie in a batch of images, taken as a list of pixels."""
 
     def __init__(
-        self, shape: tuple[int, ...], boxes: Array, box_ind: Array, size: Any, method: str
+        self,
+        shape: tuple[int, ...],
+        boxes: Array,
+        box_ind: Array,
+        size: Any,
+        method: str,
+        divides_first: bool = False,
     ) -> None:
         batch, height, width, self.channels = shape
         boxes, box_ind = boxes.reshape(-1, 4), box_ind.reshape(-1)
@@ -34,9 +40,11 @@ class _Grid:
             raise invalid("boxes must be finite, got an infinity or a NaN")
         if (is_stray := (box_ind < 0) | (box_ind >= batch)).any():
             raise out_of_range(f"box_ind must be in [0, {batch}), got {box_ind[is_stray][0]}")
-        rows, self.down, rows_outside = _samples(boxes[:, 0], boxes[:, 2], height, size[0], method)
+        rows, self.down, rows_outside = _samples(
+            boxes[:, 0], boxes[:, 2], height, size[0], method, divides_first
+        )
         self.columns, self.across, columns_outside = _samples(
-            boxes[:, 1], boxes[:, 3], width, size[1], method
+            boxes[:, 1], boxes[:, 3], width, size[1], method, divides_first
         )
         first_row = box_ind.astype(np.intp)[:, None] * height
         self.rows = [(first_row + each) * width for each in rows]
@@ -57,12 +65,13 @@ class _Grid:
 
 
 def _samples(
-    start: Array, end: Array, length: int, count: int, method: str
+    start: Array, end: Array, length: int, count: int, method: str, divides_first: bool
 ) -> tuple[list[Array], Array, Array]:
     """Along one axis of each box: the pixels to read, the second's share, and what lies outside."""
     start, end, last = start[:, None], end[:, None], np.float32(length - 1)
     if count > 1:
-        step = (end - start) * last / np.float32(count - 1)
+        gaps = np.float32(count - 1)
+        step = (end - start) * (last / gaps) if divides_first else (end - start) * last / gaps
         positions = start * last + np.arange(count, dtype=np.float32) * step
     else:
         positions = (start + end) * (last / np.float32(2))
@@ -180,7 +189,9 @@ def CropAndResizeGradBoxes(
     method: Literal["bilinear"] = "bilinear",
 ) -> Array:
     """The gradient of CropAndResize's boxes."""
-    grid, pixels = _Grid(image.shape, boxes, box_ind, grads.shape[1:3], method), _pixels(image)
+    # The slope jumps at each pixel, so places must be rounded as TensorFlow rounds them here.
+    grid = _Grid(image.shape, boxes, box_ind, grads.shape[1:3], method, divides_first=True)
+    pixels = _pixels(image)
     top_left, top_right, bottom_left, bottom_right = (_read(pixels, at) for at in grid.corners())
     down, across = grid.down[:, :, None, None], grid.across[:, None, :, None]
     slopes = {

@@ -33,7 +33,6 @@ unary("Rint", np.rint, FLOATS, expand=lambda x: raw.Round(x))
 unary("Exp", np.exp, INEXACT)
 unary("Expm1", np.expm1, INEXACT)
 unary("Log", np.log, INEXACT)
-unary("Log1p", np.log1p, INEXACT)
 
 unary("Sin", np.sin, INEXACT)
 unary("Cos", np.cos, INEXACT)
@@ -56,6 +55,15 @@ def _sigmoid(x: Array) -> Array:
     return np.divide(1, result, out=result)
 
 
+def _log1p(x: Array) -> Array:
+    if x.dtype.kind != "c":
+        return np.log1p(x)
+    result = np.asarray(np.log1p(x))  # NumPy adds 1 first, which rounds a small real part away.
+    near = np.log1p(x.real * (x.real + 2) + x.imag * x.imag) / 2
+    result.real = np.where(np.abs(x) < 0.5, near, result.real)
+    return result
+
+
 def _sign(x: Array) -> Array:
     if x.dtype.kind != "c":
         return np.sign(x)
@@ -68,6 +76,7 @@ def _sign_expand(x: Any) -> Any:
     return raw.SelectV2(x > 0, 1, raw.SelectV2(x < 0, -1, raw.Abs(x)))
 
 
+unary("Log1p", _log1p, INEXACT)
 unary("Sigmoid", _sigmoid, INEXACT)
 unary("Sign", _sign, INEXACT | SIGNED, expand=_sign_expand)
 
