@@ -413,6 +413,32 @@ def test_a_loaded_model_runs_on_a_worker_and_follows_its_variables(cluster, tmp_
         assert plain(model(x=M, word="a")["y"]) == M
 
 
+def test_a_model_on_a_worker_sees_an_update_that_is_still_queued(cluster, tmp_path):
+    module = hr.Module()
+    module.weight = hr.Variable(2.0)
+    module.scale = hr.function(lambda x: {"y": x * module.weight}, [hr.TensorSpec([])])
+    hr.saved_model.save(module, tmp_path)
+    model = hr.load(tmp_path)
+    on(TASKS[0], model, 1.0)
+    with hr.Executor(asynchronous=True):
+        late = hr.numpy_function(lambda: time.sleep(0.2) or np.float32(5), [], hr.float32)
+        model.variables[0].assign(hr.reshape(late, []))
+        result = on(TASKS[0], model, 1.0)
+    assert plain(result) == {"y": 5}
+
+
+def test_a_callback_uses_a_workers_variable_in_the_programs_order(cluster):
+    variable = on(TASKS[0], hr.Variable, 1.0)
+
+    @hr.function
+    def run():
+        variable.assign_add(1.0)
+        hr.py_function(lambda: hr.identity(variable.assign(variable * 10)), [], hr.float32)
+        return variable + 0
+
+    assert plain(run()) == 20
+
+
 @pytest.mark.parametrize("jobs", [["worker"], {"a b": 1}, {"worker": -1}, {"worker": 10**9}])
 def test_wrong_jobs_are_refused_before_anything_starts(jobs):
     with pytest.raises(errors.InvalidArgumentError):

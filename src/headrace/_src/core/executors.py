@@ -138,10 +138,14 @@ class _Queue:
             if job.error is not None:
                 self.report(job.error)
 
-    def drain(self) -> None:
+    def drain_host(self) -> None:
+        """Wait for the ops of this process, while those on workers go on."""
         with self._changed:
             while self._jobs:
                 self._wait()
+
+    def drain(self) -> None:
+        self.drain_host()
         for worker in list(self.workers):
             self.workers.discard(worker)
             worker.settle()

@@ -175,6 +175,8 @@ def _run(found: Partition, inputs: Sequence[Tensor]) -> list[Tensor]:
     queue = None if is_one_worker else eager.thread.queue
     if queue is not None:
         queue.wait()
+    elif found.reads_weights and eager.thread.queue is not None:
+        eager.thread.queue.drain_host()  # They go with the call, and an update may be queued.
     with contextlib.nullcontext() if queue is None else Executor():
         run.deliver(found.parameters, inputs)
         if len(tasks) == 1:

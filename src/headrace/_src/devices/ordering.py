@@ -9,13 +9,13 @@ from collections.abc import Hashable, Iterator
 from headrace._src.base import dtypes
 from headrace._src.core.cpus import HOST_DEVICE
 from headrace._src.core.devices import Device
-from headrace._src.devices.placing import Placer, with_inner
+from headrace._src.devices.placing import Packed, Placer, with_inner
 from headrace._src.graph.ir import Node, has_effect, is_stateful
 
 Placed = dict[Node, Device | None]
 
 
-def _reads_weights(node: Node) -> bool:
+def reads_weights(node: Node) -> bool:
     """Whether it uses a loaded model's variables, which are read when its piece starts."""
     inputs = (value for each in with_inner(node) for value in each.inputs)
     return any(value.op == "_Weight" and value.attrs["weight"].variables for value in inputs)
@@ -27,11 +27,14 @@ def _stores(node: Node, device: Device, placer: Placer) -> Iterator[Hashable]:
     if placer.communicates:  # Any more waiting could keep a device from its collective.
         yield from handles
         return
-    for handle in handles:
-        home = placer.home_for(handle, device)
-        yield HOST_DEVICE if home.is_host_memory else home
-    if _reads_weights(node) or any(each.op.name == "_Callback" for each in with_inner(node)):
-        yield HOST_DEVICE
+    homes = [placer.home_for(handle, device) for handle in handles]
+    if any(each.op.name == "_Callback" for each in with_inner(node)):  # It could use anything.
+        homes.append(HOST_DEVICE)
+        for home in placer.homes.values():
+            homes += home.homes if isinstance(home, Packed) else [home]
+    elif reads_weights(node):
+        homes.append(HOST_DEVICE)
+    yield from (HOST_DEVICE if home.is_host_memory else home for home in homes)
 
 
 def earlier_uses(devices: Placed, placer: Placer) -> dict[Node, list[Node]]:
@@ -43,8 +46,8 @@ def earlier_uses(devices: Placed, placer: Placer) -> dict[Node, list[Node]]:
     latest: dict[Hashable, dict[tuple[Device, bool], Node]] = {}
     assertions: dict[Device, Node] = {}
     for node, device in devices.items():
-        reads_weights = _reads_weights(node)
-        if not (reads_weights or is_stateful(node)):
+        has_weights = reads_weights(node)
+        if not (has_weights or is_stateful(node)):
             continue
         earlier = found[node] = []
         if device is None:
@@ -53,7 +56,7 @@ def earlier_uses(devices: Placed, placer: Placer) -> dict[Node, list[Node]]:
         for store in set(_stores(node, device, placer)):
             uses = latest.setdefault(store, {})
             for (other, wrote), use in uses.items():
-                if (wrote or writes) if other is not device else (wrote and reads_weights):
+                if (wrote or writes) if other is not device else (wrote and has_weights):
                     earlier.append(use)
             if writes:
                 earlier += [each for other, each in assertions.items() if other is not device]

@@ -43,6 +43,7 @@ class Partition:
     results: list[Value]
     readers: dict[Value, list[Device]]  # The devices that need each value but a handle.
     resolved: dict[str, Device]  # It holds while these names mean these devices.
+    reads_weights: bool  # Whether it uses a loaded model's variables.
 
 
 def call_attrs(function: Function) -> Attrs:
@@ -151,7 +152,10 @@ def partition(
         for value in () if piece.is_driven else piece.inputs:
             if value.dtype is not dtypes.resource and piece.device not in readers.get(value, ()):
                 readers.setdefault(value, []).append(piece.device)
-    return Partition(function.parameters, pieces, function.results, readers, placer.resolved)
+    reads_weights = any(map(ordering.reads_weights, devices))
+    return Partition(
+        function.parameters, pieces, function.results, readers, placer.resolved, reads_weights
+    )
 
 
 def _piece(
