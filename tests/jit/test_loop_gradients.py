@@ -66,6 +66,11 @@ def with_a_running_total(tf, x, w, b):
     return total + h
 
 
+def two_layers(tf, x, w, b):
+    """The second loop and its gradient lie between the first loop and its gradient."""
+    return indexed(tf, scanned(tf, x, w, b), w, b)
+
+
 def one_row_again_and_again(tf, x, w, b):
     h = x[0]
     for step in tf.range(5):
@@ -98,7 +103,7 @@ def ended_by_its_data(tf, x, w, b):
 
 
 NATIVE = [indexed, over_a_tensor, backwards_by_column, scanned, scanned_in_reverse, mapped]
-NATIVE += [read_twice, with_a_running_total]
+NATIVE += [read_twice, with_a_running_total, two_layers]
 OTHERS = [one_row_again_and_again, read_with_gaps, rewritten_in_place, ended_by_its_data]
 
 
@@ -141,3 +146,44 @@ def test_any_sizes_with_the_rows_shared_between_threads(loop, length, batch):
         patch.setattr(split_loop_steps, "LEAST_WORK", 0)
         got, _ = in_mode("always", traced(headrace, loop), *arrays)
     harness.assert_close(got, in_mode("never", traced(headrace, loop), *arrays)[0])
+
+
+def last_item_again_and_again(tf, x):
+    rows = tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[WIDTH])
+
+    def body(h, rows):
+        given = {"element_shape": [WIDTH], "element_dtype": tf.float32}
+        _, row = tf.raw_ops.TensorListPopBack(input_handle=rows, **given)
+        return h * 0.5 + tf.reshape(row, [WIDTH]), rows
+
+    return tf.while_loop(lambda *_: True, body, (x[0], rows), maximum_iterations=len(x))[0]
+
+
+def wide_unsigned_counters(tf, x):
+    h, near, far = x[0], tf.constant(2**60 + 1, tf.uint64), tf.constant(5, tf.uint64)
+    for _ in tf.range(4):
+        h = h * 0.5 + tf.cast(tf.cast(near + far, tf.uint8), tf.float32)
+        near, far = near - 1, far + tf.constant(2**63 + 3, tf.uint64)
+    return h
+
+
+def written_and_then_passed_to_a_loop(tf, x):
+    def body(step, h, rows):
+        state = h, rows.write(step, h)
+        halved = tf.while_loop(
+            lambda *_: True, lambda h, r: (h / 2, r), state, maximum_iterations=2
+        )
+        return step + 1, *halved
+
+    start = 0, x[0], tf.TensorArray(tf.float32, 4)
+    return tf.while_loop(lambda step, *_: step < 4, body, start)[2].stack()
+
+
+@pytest.mark.parametrize(
+    "loop", [last_item_again_and_again, wide_unsigned_counters, written_and_then_passed_to_a_loop]
+)
+def test_odd_lists_and_counters(loop):
+    def result(tf):
+        return [np.asarray(tf.function(lambda x: loop(tf, x))(tf.constant(normal(0, 4, WIDTH))))]
+
+    harness.assert_close(in_mode("always", result, headrace)[0], result(tensorflow))

@@ -46,10 +46,7 @@ def counted(
     (goes_on,) = test.inline(loop.attrs["cond"], arguments)
     require(goes_on.dtype is dtypes.bool_)
     for limit in _ROUND_LIMITS:
-        found = {
-            arguments[at]: (starts[at] + step * np.arange(limit)).astype(starts[at].dtype)
-            for at, step in steps.items()
-        }
+        found = {arguments[at]: _stepped(starts[at], step, limit) for at, step in steps.items()}
         for at, value in zip(others, following, strict=True):
             if (values := over_rounds(value, found, limit)) is not None:
                 found[arguments[at]] = np.append(starts[at], values[:-1])
@@ -61,6 +58,12 @@ def counted(
             places = [at for at in starts if arguments[at] in found]
             return count, {at: found[arguments[at]][: count + 1].copy() for at in places}
     raise NoPlan
+
+
+def _stepped(start: Array, step: int, count: int) -> Array:
+    """Wraps as the counter's dtype does. With mixed signs, NumPy would turn to floats."""
+    gains = np.arange(count, dtype=np.uint64) * np.uint64(step % 2**64)
+    return (gains + start.astype(np.uint64)).astype(start.dtype)
 
 
 def _step(body: Function, position: int) -> int | None:

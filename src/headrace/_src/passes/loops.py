@@ -87,8 +87,7 @@ def enclosed(function: Function, may_compile: Callable[[Node], bool]) -> Functio
     taken: set[Node] = set()
     for node in list(function.nodes):
         if node.op.name in WHILE and node not in taken and (members := _linked(node, users)):
-            taken |= members
-            _enclose(function, members, users, is_hopeful)
+            taken |= members | _enclose(function, members, users, is_hopeful)
     return function.pruned()
 
 
@@ -112,7 +111,8 @@ def _enclose(
     members: set[Node],
     users: dict[Value, list[Node | None]],
     is_hopeful: Callable[[Node], bool],
-) -> None:
+) -> set[Node]:
+    """Gives the nodes that it has taken: those between the members too, such as another loop."""
     places = [place for place, node in enumerate(function.nodes) if node in members]
     span = function.nodes[places[0] : places[-1] + 1]
     later, earlier = set(members), set(members)
@@ -125,7 +125,7 @@ def _enclose(
     inside = [node for node in span if node in later and node in earlier]
     after = [node for node in span if node in later and node not in earlier]
     if not all(map(is_hopeful, inside)) or any(map(is_stateful, after)):
-        return
+        return set()
     within = set(inside)
     makers = dict.fromkeys(v.node for n in inside for v in n.inputs if v.node and v.op in _MAKERS)
     copied = [maker for maker in makers if maker not in within]
@@ -134,8 +134,8 @@ def _enclose(
     inputs = [value for value in used if not is_weight(value)]
     weights = [value.node for value in used if value.node and is_weight(value)]
     outputs = [v for node in inside for v in node.outputs if not within.issuperset(users[v])]
-    if any(map(_is_handle, outputs)):
-        return
+    if any(map(_is_handle, (*inputs, *outputs))):
+        return set()
     inner = cut_out(inside[-1].name, inputs, [*weights, *copied, *inside], outputs)
     types = {"Tin": dtypes_of(inputs), "Tout": dtypes_of(outputs)}
     call = make_node(raw.PartitionedCall, inputs, inner.name, f=inner, **types)
@@ -147,3 +147,4 @@ def _enclose(
         users[value].append(call)
     before = [node for node in span if node not in later]
     function.nodes[places[0] : places[-1] + 1] = [*before, call, *after]
+    return within

@@ -98,8 +98,11 @@ class _Walk:
                 self.rewriter.name = node.name
                 inputs = [values[value] for value in node.inputs]
                 if node.op.name in WHILE:
+                    require(all(isinstance(each, Value | Items) for each in inputs))
                     results: Sequence[Any] = _Loop(self, node, inputs).results()
                 elif is_list_op(node):
+                    is_flat = all(isinstance(each, Value) for each in inputs[1:])
+                    require(is_flat or node.op.name == "AddN")  # No list may hold lists.
                     results = self._list_op(node.op.name, inputs, node.attrs)
                 else:
                     require(all(isinstance(each, Value) for each in inputs))
@@ -167,6 +170,7 @@ class _Loop(_Walk):
         self.written: dict[Items, Written] = {}
         self.reads: list[tuple[Items, Array]] = []
         self.own: set[Items] = set()  # The lists that a round makes.
+        self.popped: list[Popped] = []
         super().__init__(outer.compiler, self.round)
 
     def _reaches(self, items: Items) -> bool:
@@ -210,14 +214,15 @@ class _Loop(_Walk):
         require(isinstance(first, Items))
         match name:
             case "TensorListPushBack":
-                require(self._reaches(first) and not first.length and isinstance(inputs[1], Value))
+                require(self._reaches(first) and not first.length)
                 return [Written(first.unset(self.count), np.arange(self.count), inputs[1], first)]
             case "TensorListPopBack":
                 require(self._reaches(first) and first.length == self.count)
+                self.popped.append(rest := Popped(first))
                 if first.same is not None and first.same.dtype is attrs["element_dtype"]:
-                    return Popped(first), self.round.fixed(first.same)
+                    return rest, self.round.fixed(first.same)
                 indices = np.arange(self.count)[::-1]
-                return Popped(first), self._items(first, indices, attrs["element_dtype"])
+                return rest, self._items(first, indices, attrs["element_dtype"])
         require(name.endswith(("Item", "Length", "ReadV3", "WriteV3")))
         return super()._list_op(name, inputs, attrs)
 
@@ -254,6 +259,8 @@ class _Loop(_Walk):
                 arguments.append(inner.parameter(Spec(value.dtype, value.shape)))
         after = self.through(enclosed(self.body, self.compiler.may_compile), arguments)
         require(all(after[at].shape == inputs[at].shape for at in carried))
+        # A round that drops what its pop leaves takes the same item as the round before.
+        require(set(after).issuperset(self.popped))
         writes = [*self.written.values(), *(each for each in after if isinstance(each, Written))]
         writes = list(dict.fromkeys(writes))
         following = {arguments[at]: after[at] for at in carried}
