@@ -153,3 +153,10 @@ def test_gradients_of_slices_are_joined(parts, is_joined):
     terms = [normal(seed, 4, stop - start, 20) for seed, (start, stop) in enumerate(parts)]
     (plan,) = harness.check(build, *terms, calls=2)
     assert any(view.buffer.border for step in plan.steps for view in step.views()) != is_joined
+
+
+def test_joined_paddings_leave_no_minus_zero():
+    def build(x):
+        return raw.Reciprocal(raw.Pad(-x, [[0, 3]]) + raw.Pad(x, [[3, 0]]))
+
+    harness.check(build, np.array([0, 1, -0.0], np.float32))

@@ -178,7 +178,8 @@ def _zero_padding(rewriter: Rewriter, value: Value) -> Any:
     """The amounts, if the value is nothing but a padding with zeros."""
     if value.op != "PadV2" or rewriter.is_shared(value) or not value.inputs[0].size:
         return None
-    return value.inputs[1].constant if value.inputs[2].constant == 0 else None
+    filler = value.inputs[2].constant
+    return None if filler is None or any(filler.tobytes()) else value.inputs[1].constant
 
 
 @rule(FOLDING, "AddV2")
@@ -197,7 +198,8 @@ def join_paddings(rewriter: Rewriter, node: Node) -> Any:
         case [axis] if early[axis, 0] + parts[0].static[axis] == late[axis, 0]:
             amounts = early.copy()
             amounts[axis, 1] = late[axis, 1]
-            return raw.PadV2(raw.ConcatV2(parts, axis), amounts, zero)
+            # Adding the other's padding turns minus zero into zero.
+            return raw.PadV2(raw.ConcatV2([part + zero for part in parts], axis), amounts, zero)
     return None
 
 
