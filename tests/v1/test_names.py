@@ -53,6 +53,7 @@ ROWS = [
     lambda tf: tf.scan(lambda a, b: a + b, tf.map_fn(tf.square, X)),
     lambda tf: [tf.py_func(np.negative, [X], tf.float32), tf.Print(X, [], first_n=0)],
     lambda tf: [tf.sparse_reduce_sum(sparse(tf), reduction_axes=1), tf.nn.softmax(X, dim=0)],
+    lambda tf: tf.sparse_split(sp_input=sparse(tf), num_split=2, axis=1),
     lambda tf: tf.sparse_segment_sum(X, [0, 2], [0, 0], "s", 2),
     lambda tf: [tf.nn.xw_plus_b(X, X.T, X[:, 0]), tf.nn.relu_layer(X, X.T, X[:, 0])],
     lambda tf: tf.nn.conv2d(IMAGES, filter=FILTER, strides=TWOS, padding="SAME"),

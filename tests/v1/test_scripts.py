@@ -1,6 +1,6 @@
 """Steps that TF1 scripts take after they have built a training step."""
 
-from tests.v1.comparing import alike, in_graph, numbers, ours, theirs
+from tests.v1.comparing import alike, error_of, in_graph, numbers, ours, theirs
 
 
 @alike
@@ -65,3 +65,23 @@ def test_a_tensor_in_a_branch_or_a_loop_is_one_of_tf1(tf, session):
     effect = tf.cond(x[0] > 0, lambda: body(x).op, tf.no_op)
     session.run(count.initializer)
     return [session.run(each, {x: [1, 0]}) for each in (looped, tf.group(effect), count)], seen
+
+
+@alike
+def test_a_seeded_crop_and_a_check_of_the_variables(tf, session):
+    box = tf.image.sample_distorted_bounding_box([40, 30, 3], [[[0.1, 0.1, 0.9, 0.9]]], 1, 2)
+    variables = [tf.Variable(each, use_resource=False) for each in ([1.0], 2)]
+    check = tf.assert_variables_initialized()
+    session.run(variables[0].initializer)
+    error = error_of(session.run, check)
+    session.run(variables[1].initializer)
+    return session.run([box.begin, box.size, check]), error
+
+
+@alike
+def test_hooks_feed_each_run_and_fetch_at_the_end(tf, session):
+    x, total = tf.placeholder(tf.int32, []), tf.Variable(0)
+    step, last = total.assign_add(x), tf.train.FinalOpsHook(total)
+    with tf.train.MonitoredSession(hooks=[tf.train.FeedFnHook(lambda: {x: 3}), last]) as own:
+        own.run(step), own.run(step)
+    return last.final_ops_values

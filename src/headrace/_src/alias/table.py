@@ -132,9 +132,7 @@ TABLE = {
     "python.summary.summary": "=v1.summary",
     "python.summary.summary_iterator": _train("summary_iterator"),
     "python.summary.writer.writer": "FileWriter=v1.summary.FileWriter",
-    "python.tools.freeze_graph": _each(
-        "alias.freezing:", "freeze_graph freeze_graph_with_def_protos"
-    ),
+    "python.tools.freeze_graph": _graph_tools("freeze_graph freeze_graph_with_def_protos"),
     "python.tools.inspect_checkpoint": _graph_tools("print_tensors_in_checkpoint_file"),
     "python.tools.optimize_for_inference_lib": _graph_tools("optimize_for_inference"),
     "python.tools.strip_unused_lib": _graph_tools("strip_unused"),

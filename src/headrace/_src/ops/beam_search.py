@@ -29,4 +29,4 @@ def _gather_tree_shape(steps: Spec, parents: Spec, lengths: Spec, end_token: Spe
     pairs = zip(steps.dims(3, "step_ids"), parents.dims(3, "parent_ids"), strict=True)
     count, batch, width = (merge(*pair, "the shapes of the steps and parents") for pair in pairs)
     end_token.dims(0, "end_token")
-    return count, merge(batch, *lengths.dims(1, "the lengths"), "the sizes of the batch"), width
+    return count, merge(batch, lengths.dims(1, "the lengths")[0], "the sizes of the batch"), width

@@ -41,9 +41,6 @@ class _TensorV1(SymbolicTensor):
         caller = sys._getframe(2).f_globals.get("__name__", "")
         if caller.startswith("headrace._src."):
             return not caller.startswith(_COMPARING_OBJECTS)
-        return self._has_tf2_equality()
-
-    def _has_tf2_equality(self) -> bool:
         return self.graph.building_function
 
     def __eq__(self, other: object) -> Any:
@@ -57,10 +54,6 @@ class BodyTensor(_TensorV1):
     """A tensor inside one of a graph's branches or loops, which no run can fetch or feed."""
 
     __slots__ = ()
-    _is_in_frame = False  # With TF2's control flow, a body is a function and not a TF1 frame.
-
-    def _has_tf2_equality(self) -> bool:
-        return self.graph.building_function or not self._is_in_frame
 
     @property
     def op(self) -> "BodyOperation":

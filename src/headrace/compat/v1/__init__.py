@@ -13,9 +13,8 @@ __getattr__, __dir__, __all__ = _exports(
             constant dimension_at_index dimension_value div floor_div multinomial py_func setdiff1d
             space_to_batch sparse_to_dense string_split to_bfloat16 to_complex128 to_complex64
             to_double to_float to_int32 to_int64 where while_loop""",
-        "api.v1.assigning": """assign assign_add assign_sub count_up_to
-            global_variables_initializer
-            initialize_all_tables=tables_initializer
+        "api.v1.assigning": """assert_variables_initialized assign assign_add assign_sub count_up_to
+            global_variables_initializer initialize_all_tables=tables_initializer
             initialize_all_variables=global_variables_initializer
             initialize_local_variables=local_variables_initializer
             initialize_variables=variables_initializer is_variable_initialized
@@ -42,7 +41,7 @@ __getattr__, __dir__, __all__ = _exports(
             gradients sparse_placeholder""",
         "api.v1.remainders": """clip_by_average_norm convert_to_tensor_or_indexed_slices
             convert_to_tensor_or_sparse_tensor hessians op_scope sparse_concat sparse_matmul
-            substr variable_op_scope""",
+            sparse_split substr variable_op_scope""",
         "api.v1.switches": """control_flow_v2_enabled disable_control_flow_v2
             disable_resource_variables disable_v2_behavior disable_v2_tensorshape
             enable_control_flow_v2 enable_resource_variables enable_v2_behavior
@@ -69,7 +68,6 @@ __getattr__, __dir__, __all__ = _exports(
     submodules="""app debugging distributions dtypes flags gfile graph_util image initializers io
         layers linalg logging lookup losses manip math metrics nn python_io queue ragged random
         resource_loader saved_model sets sparse spectral strings summary test train""",
-    left_out="""ConditionalAccumulator PriorityQueue feature_column
-        fixed_size_partitioner min_max_variable_partitioner profiler tpu
-        variable_axis_size_partitioner""",
+    left_out="""ConditionalAccumulator PriorityQueue feature_column fixed_size_partitioner
+        min_max_variable_partitioner profiler tpu variable_axis_size_partitioner""",
 )

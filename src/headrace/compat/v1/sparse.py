@@ -6,6 +6,6 @@ __getattr__, __dir__, __all__ = _exports(
     __name__,
     {
         "api.v1.programs": "placeholder=sparse_placeholder",
-        "api.v1.remainders": "concat=sparse_concat",
+        "api.v1.remainders": "concat=sparse_concat split=sparse_split",
     },
 )

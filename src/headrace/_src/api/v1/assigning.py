@@ -151,6 +151,14 @@ def report_uninitialized_variables(
     return raw.GatherNd([each.name.removesuffix(":0") for each in variables], raw.Where(is_unset))
 
 
+def assert_variables_initialized(var_list: Iterable[Any] | None = None) -> Tensor | None:
+    """A tensor that raises FailedPreconditionError while a variable has no value, or None."""
+    if var_list is None:
+        var_list = collecting.global_variables() + collecting.local_variables()
+    ranks = [raw.Rank(raw.Identity(each)) for each in var_list]
+    return raw.Pack(ranks) if len(ranks) > 1 else next(iter(ranks), None)
+
+
 def get_global_step(graph: Any = None) -> Any:
     """The graph's count of training steps, or None."""
     graph = graph or get_default_graph()

@@ -317,3 +317,31 @@ class NanTensorHook(SessionRunHook):
                 raise NanLossDuringTrainingError("the loss has become NaN")
             headrace.get_logger().warning("the loss has become NaN, so training stops")
             run_context.request_stop()
+
+
+class FeedFnHook(SessionRunHook):
+    """Adds what a function returns to the feeds of each run."""
+
+    def __init__(self, feed_fn: Any) -> None:
+        self.feed_fn = feed_fn
+
+    def before_run(self, run_context: Any) -> SessionRunArgs:
+        """The feeds for the next run."""
+        return SessionRunArgs(None, self.feed_fn())
+
+
+class FinalOpsHook(SessionRunHook):
+    """Runs fetches once, as the session ends."""
+
+    def __init__(self, final_ops: Any, final_ops_feed_dict: Any = None) -> None:
+        self._fetches, self._feeds, self._values = final_ops, final_ops_feed_dict, None
+
+    @property
+    def final_ops_values(self) -> Any:
+        """Their values, or None before the end."""
+        return self._values
+
+    def end(self, session: Any) -> None:
+        """Run them."""
+        if self._fetches is not None:
+            self._values = session.run(self._fetches, self._feeds)

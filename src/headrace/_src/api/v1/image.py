@@ -1,9 +1,9 @@
-"""Resizing as TF1 does it: pixels are sampled at their corners, not their centres."""
+"""Images as TF1 has them. In resizing, pixels are sampled at their corners, not their centres."""
 
 import functools
 from typing import Any
 
-from headrace._src.api.idioms import cast, vector
+from headrace._src.api.idioms import cast, named, vector
 from headrace._src.api.image.geometry import as_images, height_and_width
 from headrace._src.api.image.resizing import fitted_and_padded
 from headrace._src.api.v1.spelling import either
@@ -114,3 +114,30 @@ def extract_image_patches(
     return raw.ExtractImagePatches(
         images, ksizes=sizes, strides=strides, rates=rates, padding=padding
     )
+
+
+def sample_distorted_bounding_box(
+    image_size: Any,
+    bounding_boxes: Any,
+    seed: int | None = None,
+    seed2: int | None = None,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = None,
+    area_range: Any = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """A random window that shows enough of some box. The seeds are the op's own."""
+    window = raw.SampleDistortedBoundingBoxV2(
+        image_size,
+        bounding_boxes,
+        min_object_covered,
+        seed=seed,
+        seed2=seed2,
+        aspect_ratio_range=aspect_ratio_range,
+        area_range=area_range,
+        max_attempts=max_attempts,
+        use_image_if_no_bounding_boxes=use_image_if_no_bounding_boxes,
+    )
+    return named(raw.SampleDistortedBoundingBoxV2, window)

@@ -117,6 +117,20 @@ def sparse_concat(
     return sparse_arrays.concat(either("concat_dim", concat_dim, "axis", axis), sp_inputs, expands)
 
 
+def sparse_split(
+    keyword_required: Any = None,
+    sp_input: Any = None,
+    num_split: Any = None,
+    axis: Any = None,
+    name: str | None = None,
+    split_dim: Any = None,
+) -> list[SparseTensor]:
+    """So many parts of a sparse tensor, along an axis. The arguments must be given by name."""
+    if keyword_required is not None:
+        raise ValueError("sparse_split takes its arguments by name only")
+    return sparse_arrays.split(sp_input, num_split, either("split_dim", split_dim, "axis", axis))
+
+
 def substr(input: Any, pos: Any, len: Any, name: str | None = None, unit: str = "BYTE") -> Any:
     """A part of each string."""
     return raw.Substr(input, pos, len, unit=unit)

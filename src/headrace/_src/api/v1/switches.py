@@ -2,10 +2,10 @@
 
 from headrace._src.core.tensor_shape import TensorShape
 from headrace._src.session.graph import disable_eager_execution, enable_eager_execution
-from headrace._src.session.operation import BodyTensor
 
 
 class Asked:
+    control_flow = False
     references = False
 
 
@@ -27,17 +27,17 @@ def enable_v2_behavior() -> None:
 
 def control_flow_v2_enabled() -> bool:
     """False after `disable_control_flow_v2`."""
-    return not BodyTensor._is_in_frame
+    return not Asked.control_flow
 
 
 def disable_control_flow_v2() -> None:
     """From now on, let `cond` unpack a list of one result. Nodes are If and While all the same."""
-    BodyTensor._is_in_frame = True
+    Asked.control_flow = True
 
 
 def enable_control_flow_v2() -> None:
     """Undo `disable_control_flow_v2`."""
-    BodyTensor._is_in_frame = False
+    Asked.control_flow = False
 
 
 def disable_v2_tensorshape() -> None:

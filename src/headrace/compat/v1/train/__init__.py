@@ -17,9 +17,10 @@ __getattr__, __dir__, __all__ = _exports(
             range_input_producer slice_input_producer string_input_producer""",
         "api.v1.feeding.runners": "QueueRunner add_queue_runner start_queue_runners",
         "api.v1.ftrl": "FtrlOptimizer",
-        "api.v1.hooks": """CheckpointSaverHook CheckpointSaverListener LoggingTensorHook
-            NanLossDuringTrainingError NanTensorHook SessionRunArgs SessionRunContext SessionRunHook
-            SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook""",
+        "api.v1.hooks": """CheckpointSaverHook CheckpointSaverListener FeedFnHook FinalOpsHook
+            LoggingTensorHook NanLossDuringTrainingError NanTensorHook SessionRunArgs
+            SessionRunContext SessionRunHook SessionRunValues StepCounterHook StopAtStepHook
+            SummarySaverHook""",
         "api.v1.meta_graphs": "export_meta_graph",
         "api.v1.monitored": """ChiefSessionCreator MonitoredSession MonitoredTrainingSession
             Scaffold SessionCreator SingularMonitoredSession""",
@@ -35,7 +36,7 @@ __getattr__, __dir__, __all__ = _exports(
         "formats.messages": "SaverDef",
     },
     submodules="queue_runner",
-    left_out="""AdagradDAOptimizer ClusterSpec FeedFnHook FinalOpsHook GlobalStepWaiterHook
-        LooperThread ProfilerHook ProximalAdagradOptimizer ProximalGradientDescentOptimizer
-        SecondOrStepTimer Server SessionManager SyncReplicasOptimizer WorkerSessionCreator""",
+    left_out="""AdagradDAOptimizer ClusterSpec GlobalStepWaiterHook LooperThread ProfilerHook
+        ProximalAdagradOptimizer ProximalGradientDescentOptimizer SecondOrStepTimer Server
+        SessionManager SyncReplicasOptimizer WorkerSessionCreator""",
 )

@@ -133,7 +133,8 @@ class Distribution:
     def kl_divergence(self, other: "Distribution", name: str = "kl_divergence") -> Any:
         """The divergence from this to another distribution of the same class."""
         with self._scope(name):
-            mine, theirs = (getattr(type(each), "_divergence", None) for each in (self, other))
+            mine: Any = getattr(type(self), "_divergence", None)
+            theirs = getattr(type(other), "_divergence", None)
             if mine is None or mine is not theirs:
                 raise NotImplementedError(
                     f"there is no divergence from {type(self).__name__} to {type(other).__name__}"

@@ -20,7 +20,7 @@ class _OfClasses(Distribution):
             self._probs = to_probs(self._logits)
         else:
             rule = "a probability must be in [0, 1]"
-            self._probs = self._checked(*floats(probs), lambda x: (x >= 0) & (x <= 1), rule)
+            self._probs = self._checked(floats(probs)[0], lambda x: (x >= 0) & (x <= 1), rule)
             self._logits = to_logits(self._probs)
 
 

@@ -1,23 +1,14 @@
 """Readers, which give the records of the files that a queue names."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from headrace._src.api.idioms import named
 from headrace._src.api.io.records import TFRecordOptions
 from headrace._src.api.v1.collecting import last_effect
 from headrace._src.api.v1.feeding.queues import check_graph
 from headrace._src.base.errors import unimplemented
 from headrace._src.core.registry import raw
 from headrace._src.core.tensor import Tensor
-
-
-class ReaderReadV2(NamedTuple):
-    key: Tensor
-    value: Tensor
-
-
-class ReaderReadUpToV2(NamedTuple):
-    keys: Tensor
-    values: Tensor
 
 
 def _handle_of(queue: Any) -> Tensor:
@@ -45,11 +36,12 @@ class ReaderBase:
 
     def read(self, queue: Any, name: str | None = None) -> Any:
         """A key that says where the next record is from, and the record."""
-        return ReaderReadV2(*raw.ReaderReadV2(self._handle, _handle_of(queue)))
+        return named(raw.ReaderReadV2, raw.ReaderReadV2(self._handle, _handle_of(queue)))
 
     def read_up_to(self, queue: Any, num_records: Any, name: str | None = None) -> Any:
         """Vectors of keys and records, which are shorter at the end of a file."""
-        return ReaderReadUpToV2(*raw.ReaderReadUpToV2(self._handle, _handle_of(queue), num_records))
+        found = raw.ReaderReadUpToV2(self._handle, _handle_of(queue), num_records)
+        return named(raw.ReaderReadUpToV2, found)
 
     def num_records_produced(self, name: str | None = None) -> Tensor:
         """How many records it has given."""
