@@ -53,10 +53,43 @@ PACKAGES = {
     "nudity": Package("0.2.3", "1.15.5", "matplotlib"),
     "tf-slim": Package("1.1.0", "1.15.5", "six"),
     "tffm": Package("1.0.1", "1.15.5", "six numpy<2"),
+    "aif360": Package("0.5.0", "1.15.5", "pandas scikit-learn matplotlib numpy<2", "--no-deps"),
+    "bilm": Package("0.1.post5", "1.15.5", "h5py numpy<2"),
+    "cleverhans": Package(
+        "3.0.1", "1.15.5", "six scipy joblib nose setuptools numpy<2", "--no-deps"
+    ),
+    "deepbrain": Package("0.1", "1.15.5", "scikit-image", "--no-deps"),
+    "gpflow": Package(
+        "1.5.1",
+        "1.15.5",
+        """pandas scipy multipledispatch h5py matplotlib pytest decorator six setuptools<70
+        numpy<2""",
+        "--no-deps",
+    ),
+    "saliency": Package("0.2.1", "1.15.5"),
+    "stable-baselines": Package(
+        "2.10.2",
+        "1.15.5",
+        """six scipy cloudpickle joblib pandas matplotlib opencv-python-headless<4.6 setuptools<70
+        numpy<2""",
+        "--no-deps gym==0.17.3",
+    ),
+    "tensorlayer": Package(
+        "1.11.1",
+        "1.15.5",
+        """six scikit-image scikit-learn matplotlib progressbar2 requests lxml wrapt tqdm
+        setuptools<70 numpy<2""",
+        "--no-deps",
+    ),
+    "tensorpack": Package("0.11", "1.15.5", "numpy<2"),
     "musicnn": Package("0.1.0", "2.15.0", "librosa numpy<2", "--no-deps"),
     "gpt-2-simple": Package("0.8.1", "2.15.0"),
     "dm-sonnet": Package("2.0.2", "2.15.0"),
     "eagerpy": Package("0.30.0", "2.15.0"),
+    "einops": Package("0.8.1", "2.15.0"),
+    "graph-nets": Package("1.1.0", "2.15.0", "dm-sonnet==2.0.2 networkx six future", "--no-deps"),
+    "pymanopt": Package("2.2.1", "2.15.0"),
+    "tensorflow-graphics": Package("2021.12.3", "2.15.0", "six scipy numpy<2", "--no-deps"),
     "t3f": Package("1.2.0", "2.15.0"),
     "tensornetwork": Package("0.4.6", "2.15.0", "numpy<2"),
 }
