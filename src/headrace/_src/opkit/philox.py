@@ -45,9 +45,9 @@ class Philox(NamedTuple):
             # Found by name: the engine is far above this layer.
             fill = importlib.import_module("headrace._src.engine.hastening").philox_routine()
             if fill is not None:
-                start = np.array([self.key, *counter_array(self.counter)], np.uint64)
+                place = np.array([self.key, *counter_array(self.counter)], np.uint64)
                 pairs = result.ravel().view(np.int64)
-                fill(start.view(np.int64), offsets.astype(np.int64, copy=False), pairs)
+                fill(place.view(np.int64), offsets.astype(np.int64, copy=False), pairs)
                 return result
         halves = np.array([self.key % 2**32, self.key >> 32], np.uint64)
         keys = (halves + _KEY_STEPS)[:, :, None]
