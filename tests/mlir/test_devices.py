@@ -156,6 +156,22 @@ def test_a_function_there_can_call_a_loaded_model_and_change_it(device, saved, o
     assert any("stablehlo.dot_general" in text for text in only_xla)
 
 
+def test_a_models_tensor_array_stays_in_one_piece(device, tmp_path):
+    v1, ops = tf.compat.v1, tf.raw_ops
+    with tf.Graph().as_default(), v1.Session() as session:
+        y = x = v1.placeholder(tf.float32, [])
+        weight = tf.Variable(2.0)
+        handle, flow = ops.TensorArrayV3(size=2, dtype=tf.float32)
+        for index in range(2):
+            flow = ops.TensorArrayWriteV3(handle=handle, index=index, value=y, flow_in=flow)
+            y = ops.TensorArrayReadV3(handle=handle, index=index, flow_in=flow, dtype=tf.float32)
+            y *= weight
+        session.run(weight.initializer)
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, {"y": y})
+    with tf.device(device):
+        assert float(tf.load(tmp_path / "model")(3.0)["y"]) == 12
+
+
 def test_run_and_bench_take_a_device(device, saved, command, only_xla):  # noqa: F811
     np.save("x.npy", X)
     feeds = saved, "--input", "x=x.npy", "--input", "rows=[1]"

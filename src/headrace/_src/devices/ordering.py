@@ -4,13 +4,14 @@ Each device runs its pieces by itself, so whatever two devices both use needs an
 A node whose device is None is a branch or a loop that the caller steps through.
 """
 
-from collections.abc import Hashable, Iterator
+import collections
+from collections.abc import Hashable
 
 from headrace._src.base import dtypes
 from headrace._src.core.cpus import HOST_DEVICE
 from headrace._src.core.devices import Device
 from headrace._src.devices.placing import Packed, Placer, with_inner
-from headrace._src.graph.ir import Node, has_effect, is_stateful
+from headrace._src.graph.ir import Node, Value, has_effect, is_stateful
 
 Placed = dict[Node, Device | None]
 
@@ -21,20 +22,29 @@ def reads_weights(node: Node) -> bool:
     return any(value.op == "_Weight" and value.attrs["weight"].variables for value in inputs)
 
 
-def _stores(node: Node, device: Device, placer: Placer) -> Iterator[Hashable]:
+def _scratch_handles(devices: Placed) -> set[Value]:
+    """Those of TensorArrays and stacks, which one call makes and no variable hides behind."""
+    found: set[Value] = set()
+    for node in devices:
+        if node.op.name.startswith(("TensorArray", "Stack")):
+            found.update(value for value in node.outputs if value.dtype is dtypes.resource)
+        elif "body" in node.attrs:
+            pairs = zip(node.outputs, node.inputs, strict=True)
+            found.update([new for new, old in pairs if old in found])
+    return found
+
+
+def _stores(node: Node, device: Device, placer: Placer, scratch: set[Value]) -> set[Hashable]:
     """A key for each resource that the node may use. Handles that may be one have the same."""
-    handles = [value for value in node.inputs if value.dtype is dtypes.resource]
+    handles = {value for value in node.inputs if value.dtype is dtypes.resource}
     if placer.communicates:  # Any more waiting could keep a device from its collective.
-        yield from handles
-        return
-    homes = [placer.home_for(handle, device) for handle in handles]
+        return {*handles}
+    homes = [placer.home_for(handle, device) for handle in handles - scratch]
     if any(each.op.name == "_Callback" for each in with_inner(node)):  # It could use anything.
         homes.append(HOST_DEVICE)
         for home in placer.homes.values():
             homes += home.homes if isinstance(home, Packed) else [home]
-    elif reads_weights(node):
-        homes.append(HOST_DEVICE)
-    yield from (HOST_DEVICE if home.is_host_memory else home for home in homes)
+    return {*(handles & scratch), *(HOST_DEVICE if x.is_host_memory else x for x in homes)}
 
 
 def earlier_uses(devices: Placed, placer: Placer) -> dict[Node, list[Node]]:
@@ -43,24 +53,28 @@ def earlier_uses(devices: Placed, placer: Placer) -> dict[Node, list[Node]]:
     They use its resources first, and two reads have no order. A write also waits for assertions.
     """
     found: dict[Node, list[Node]] = {}
-    latest: dict[Hashable, dict[tuple[Device, bool], Node]] = {}
+    latest: dict[Hashable, dict[tuple[Device, bool], Node]] = collections.defaultdict(dict)
     assertions: dict[Device, Node] = {}
+    scratch, has_weights = _scratch_handles(devices), any(map(reads_weights, devices))
     for node, device in devices.items():
-        has_weights = reads_weights(node)
-        if not (has_weights or is_stateful(node)):
+        # A model's TensorArray cannot leave its piece, so it starts where the weights are read.
+        starts_late = has_weights and (reads_weights(node) or not scratch.isdisjoint(node.outputs))
+        if not (starts_late or is_stateful(node)):
             continue
         earlier = found[node] = []
         if device is None:
             continue
+        if starts_late:
+            earlier += [use for (_, wrote), use in latest[HOST_DEVICE].items() if wrote]
+            latest[HOST_DEVICE][device, False] = node
         writes = has_effect(node)
-        for store in set(_stores(node, device, placer)):
-            uses = latest.setdefault(store, {})
-            for (other, wrote), use in uses.items():
-                if (wrote or writes) if other is not device else (wrote and has_weights):
+        for store in _stores(node, device, placer, scratch):
+            for (other, wrote), use in latest[store].items():
+                if other is not device and (wrote or writes):
                     earlier.append(use)
             if writes:
                 earlier += [each for other, each in assertions.items() if other is not device]
-            uses[device, writes] = node
+            latest[store][device, writes] = node
         if node.op.name == "Assert" and not placer.communicates:
             assertions[device] = node
     return found
