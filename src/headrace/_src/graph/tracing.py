@@ -49,7 +49,7 @@ class SymbolicTensor(Tensor):
 
     @property
     def _static_value(self) -> Array | None:
-        return None if self.trace.hides_constants else self.value.constant
+        return None if self.trace._hides_constants else self.value.constant
 
     @property
     def name(self) -> str:
@@ -150,7 +150,7 @@ class Trace(Handler):
         self._copied: dict[int, Value] = {}
 
     @property
-    def hides_constants(self) -> bool:
+    def _hides_constants(self) -> bool:
         """What is known inside a branch or a loop's step does not hold once that has ended."""
         return not self.is_open and self.outer is not None and not self.root.is_graph
 
