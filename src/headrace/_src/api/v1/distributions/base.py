@@ -133,13 +133,13 @@ class Distribution:
     def kl_divergence(self, other: "Distribution", name: str = "kl_divergence") -> Any:
         """The divergence from this to another distribution of the same class."""
         with self._scope(name):
-            mine: Any = getattr(type(self), "_divergence", None)
+            mine = getattr(type(self), "_divergence", None)
             theirs = getattr(type(other), "_divergence", None)
-            if mine is None or mine is not theirs:
+            if not mine or mine is not theirs:
                 raise NotImplementedError(
                     f"there is no divergence from {type(self).__name__} to {type(other).__name__}"
                 )
-            return mine(self, other)
+            return self._own("divergence")(other)
 
     def cross_entropy(self, other: "Distribution", name: str = "cross_entropy") -> Any:
         """The entropy plus the divergence."""
