@@ -154,8 +154,8 @@ def multiply_adds(node: Node) -> int:
     if name in _SPREADS and sizes[1]:
         return sizes[2] * sizes[1] // node.inputs[1].static[-1]
     if name in _FILTER_GRADIENTS and outputs and sizes[2]:
-        filters = node.outputs[0].static
-        return sizes[2] * math.prod(filters[: -2 if name.startswith("Depthwise") else -1])
+        taps = node.outputs[0].static[: -2 if name.startswith("Depthwise") else -1]
+        return sizes[2] * math.prod(taps)
     if name in _FILTERS and outputs:
         filters = node.inputs[2 if name == "FusedPadConv2D" else 1]
         summed = slice(-2 if name == "DepthwiseConv2dNative" else -1)

@@ -182,6 +182,17 @@ def _zero_padding(rewriter: Rewriter, value: Value) -> Any:
     return None if filler is None or any(filler.tobytes()) else value.inputs[1].constant
 
 
+def _plus_zero(part: Value, zero: Value) -> Value:
+    """Another's padding turns minus zero into zero. What is joined already has had that done."""
+    pending = [part]
+    while pending:
+        if (value := pending.pop()).op == "ConcatV2":
+            pending += value.inputs[:-1]
+        elif value.op != "AddV2" or value.inputs[1] is not zero:
+            return part + zero
+    return part
+
+
 @rule(FOLDING, "AddV2")
 def join_paddings(rewriter: Rewriter, node: Node) -> Any:
     """The gradients of a tensor's slices are each padded to its size, and then added."""
@@ -198,8 +209,8 @@ def join_paddings(rewriter: Rewriter, node: Node) -> Any:
         case [axis] if early[axis, 0] + parts[0].static[axis] == late[axis, 0]:
             amounts = early.copy()
             amounts[axis, 1] = late[axis, 1]
-            # Adding the other's padding turns minus zero into zero.
-            return raw.PadV2(raw.ConcatV2([part + zero for part in parts], axis), amounts, zero)
+            parts = [_plus_zero(part, zero) for part in parts]
+            return raw.PadV2(raw.ConcatV2(parts, axis), amounts, zero)
     return None
 
 
