@@ -14,9 +14,12 @@ from tools import public_api, snapshot, surface
 OUR_MEMBERS = {
     "Checkpoint": "read sync",  # TF1's is the same class as TF2's here.
     "ConcreteFunction": """as_text captured_inputs graph inputs name output_dtypes output_shapes
-        outputs structured_input_signature structured_outputs trainable_variables variables""",
-    "PolymorphicFunction": "experimental_get_tracing_count input_signature python_function",
-    "Tensor": "backing_device device numpy",
+        outputs pretty_printed_signature structured_input_signature structured_outputs
+        trainable_variables variables""",
+    "LinearOperatorIdentity": "diag",  # It is a LinearOperatorDiag here.
+    "PolymorphicFunction": """experimental_get_tracing_count input_signature
+        pretty_printed_concrete_signatures python_function""",
+    "Tensor": "backing_device cpu device numpy",
     "TensorArray": "mark_used",
     "Variable": "handle numpy scatter_nd_max scatter_nd_min",
     "VariableV1": "handle numpy scatter_nd_max scatter_nd_min",
