@@ -10,7 +10,7 @@ import pytest
 import tensorflow
 
 import headrace
-from headrace._src.alias import helpers
+from headrace._src.alias import graph_tools
 from tests.api.comparing import assert_same, eager_only, fails, table
 from tests.v1.comparing import alike, error_of, numbers
 
@@ -179,7 +179,7 @@ def test_tf1s_checkpoint_restores_what_it_saved(tmp_path):
 def test_a_frozen_function_has_the_values_as_constants():
     w, x = headrace.Variable(numbers(3, 2)), headrace.constant(numbers(1, 3))
     concrete = headrace.function(lambda x: x @ w).get_concrete_function(x)
-    frozen, expected = helpers.convert_variables_to_constants_v2(concrete), concrete(x).numpy()
+    frozen, expected = graph_tools.convert_variables_to_constants_v2(concrete), concrete(x).numpy()
     w.assign(w * 0)
     assert_same(frozen(x)[0].numpy(), expected)
     graph_def = tensorflow.compat.v1.GraphDef.FromString(

@@ -21,7 +21,7 @@ def parameters(function):
 
 def test_raw_ops_have_tensorflows_arguments_and_output_names():
     assert len(dir(headrace.raw_ops)) > 700
-    for name in dir(headrace.raw_ops):
+    for name in set(dir(headrace.raw_ops)) - {"GatherTree"}:  # That one was contrib's.
         ours, theirs = getattr(headrace.raw_ops, name), getattr(tensorflow.raw_ops, name)
         assert parameters(ours) == parameters(theirs), name
         module = sys.modules[inspect.unwrap(theirs).__module__]

@@ -28,6 +28,7 @@ def _plain(default):
     if inspect.isroutine(default) or inspect.isclass(default):
         return default.__name__
     is_marker = type(default).__repr__ is object.__repr__  # Private; it says what None says.
+    is_marker = is_marker or type(default).__name__ == "KeywordRequired"
     return repr(None if is_marker else default)
 
 

@@ -36,8 +36,9 @@ def shape(data: bytes) -> tuple[int, int, int]:
     try:
         height, width, colorspace, _ = simplejpeg.decode_jpeg_header(data, strict=False)
     except ValueError as fault:
-        if "subsampling" in str(fault):  # The file is sound, but simplejpeg knows only six kinds.
-            raise unimplemented("this JPEG's unusual subsampling is not supported") from None
+        if "subsampling" in str(fault):  # simplejpeg knows only six kinds.
+            message = "the JPEG is damaged, or has an unusual subsampling that is not supported"
+            raise unimplemented(message) from None
         raise
     return height, width, _COMPONENTS.get(colorspace, 3)
 
