@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from headrace import errors
-from headrace._src.formats import messages
+from headrace._src.formats import messages, reading
 from headrace._src.formats.reading import read_graph_file, read_message
 
 
@@ -52,6 +52,24 @@ def test_the_kind_is_told_by_content(write, encode):
         for message in read_graph_file(path), read_message(path, message_class):
             assert type(message) is message_class
             assert type(original).FromString(message.SerializeToString()) == original
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_graph_is_read_in_parts_to_the_same_message(write, monkeypatch, seed):
+    monkeypatch.setattr(reading, "FEWEST_BYTES_IN_PARTS", 0)
+    draw, graph = random.Random(seed), messages.GraphDef(version=3)
+    graph.versions.producer = 20
+    for number in range(40):
+        node = graph.node.add(name=f"node_{number}", op="Const")
+        node.attr["value"].tensor.tensor_content = draw.randbytes(int(10 ** draw.uniform(0, 6.2)))
+    data = graph.SerializeToString()
+    assert reading._large_graph_def(write(data)) == graph
+    with pytest.raises(errors.DataLossError, match="cut short"):
+        read_graph_file(write(data[: len(data) // 2]))
+    for original in originals():
+        assert read_graph_file(write(original.SerializeToString())).DESCRIPTOR.name == (
+            original.DESCRIPTOR.name
+        )
 
 
 def test_old_fields_load(write):

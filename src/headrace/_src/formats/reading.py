@@ -2,16 +2,21 @@
 
 import contextlib
 import io
+import itertools
 import re
 from typing import Any
 
 from headrace._src.base import limits
 from headrace._src.base.errors import OpError, data_loss
 from headrace._src.formats import messages
-from headrace._src.formats.wire import TABLE_ENDING, first_field, parsed
-from headrace._src.fs import files, mistakes
+from headrace._src.formats.wire import TABLE_ENDING, field_ends, first_field, parsed
+from headrace._src.fs import files, mistakes, paths
+from headrace._src.fs.handles import Reader
+from headrace._src.fs.registry import filesystem_of
 
 _HEAD_BYTES = 4096
+FEWEST_BYTES_IN_PARTS, _PART_BYTES = 8 << 20, 1 << 18
+_MOST_FIELDS = 50_000  # With more, finding their ends would take longer than it saves.
 _CONTROL_BYTE = rb"[\x00-\x08\x0e-\x1f]"  # Most field tags are among these.
 _OP_NAME = rb"[A-Za-z_][ -~]*"
 _FIRST_FIELD = r"\A(?:\s|#[^\n]*+)*+(\w*)"
@@ -34,6 +39,8 @@ def read_message(path: str, message_class: Any) -> Any:
 
 def read_graph_file(path: str) -> Any:
     """The GraphDef, MetaGraphDef or SavedModel in a binary or text file."""
+    if (message := _large_graph_def(path)) is not None:
+        return message
     data = files.read_bytes(path)
     wanted = "TensorFlow graph"
     if _is_text(data):
@@ -47,6 +54,38 @@ def read_graph_file(path: str) -> Any:
         if message is not None and not _has_unknown(message):
             return message
     raise _refusal(path, wanted, data, "it is damaged, or no GraphDef, meta graph or SavedModel")
+
+
+def _large_graph_def(path: str) -> Any:
+    """A sound frozen graph, a few nodes at a time: new memory for all of it would take longer."""
+    from google.protobuf.message import DecodeError
+
+    with contextlib.suppress(OpError, DecodeError, UnicodeDecodeError):
+        size = files.size(path) if paths.is_local(path) else 0
+        if FEWEST_BYTES_IN_PARTS <= size < 1 << 31:
+            with filesystem_of(path).open_to_read(path) as reader:
+                return _merged_parts(reader, size)
+    return None
+
+
+def _merged_parts(reader: Reader, size: int) -> Any:
+    message, done, fields = messages.GraphDef(), 0, 0
+    reader.fill(0, (buffer := memoryview(bytearray(_PART_BYTES)))[:size])
+    if _is_text(bytes(buffer[:_HEAD_BYTES])) or _kind_by_first_node(buffer) != "GraphDef":
+        return None
+    while done < size:
+        reader.fill(done, part := buffer[: size - done])
+        is_last = done + len(part) == size
+        ends = [len(part)] if is_last else list(itertools.islice(field_ends(part), _MOST_FIELDS))
+        if (fields := fields + len(ends)) > _MOST_FIELDS:
+            return None
+        if ends[0] > len(part):  # One node is longer than the buffer.
+            buffer = memoryview(bytearray(min(ends[0], size)))
+            continue
+        end = ends[-1] if ends[-1] <= len(part) else ends[-2]
+        message.MergeFromString(part[:end])
+        done += end
+    return message
 
 
 def _is_text(data: bytes) -> bool:

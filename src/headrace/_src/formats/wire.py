@@ -1,5 +1,6 @@
 """The byte-level encodings that protobuf, tables and string tensors share."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from headrace._src.base.errors import DataLossError, data_loss
@@ -59,6 +60,16 @@ def first_field(message: memoryview, number: int) -> memoryview:
         elif tag & 7 != _VARINT:
             break
     return message[:0]
+
+
+def field_ends(start: Bytes) -> Iterator[int]:
+    """Where the fields end that begin in the start of a message. The last may end beyond it."""
+    end = 0
+    while len(start) - end >= 20:  # Room for any tag and length.
+        (tag, value), end = read_varints(start, end, 2)
+        if tag & 7 not in (_VARINT, _DELIMITED):
+            raise data_loss("a field is of an unexpected kind")
+        yield (end := end + (value if tag & 7 else 0))
 
 
 def checksum(*parts: Bytes) -> int:
