@@ -41,7 +41,7 @@ def compare(name, options):
         convert_to_onnx(case, options.peers_python)
     found = best_of_rounds([*peers, "headrace"], case, options)
     for engine, row in found.items():
-        print(f"{name:16}{engine:16}{row!s}", flush=True)
+        print(f"{name:20}{engine:16}{row!s}", flush=True)
     return {engine: row.call for engine, row in found.items() if isinstance(row, Figures)}
 
 
