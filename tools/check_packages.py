@@ -3,7 +3,7 @@
     python tools/check_packages.py                          # all of them
     python tools/check_packages.py --compare basic-pitch    # on real TensorFlow too
 
-It needs uv and a package index, and --compare needs the Python that the old TensorFlow runs on.
+It needs uv and a package index, and --compare needs on PATH the Python of the old TensorFlow.
 package_uses.py has what is run. The packages are other people's code; --offline runs them with no
 network, through Linux's `unshare`.
 """
@@ -102,7 +102,7 @@ def run(*command, folder=None):
 def result_of(name, folder, is_real, is_offline):
     package, python = PACKAGES[name], folder / "venv/bin/python"
     version, base = REAL[package.alias] if is_real else (sys.executable, None)
-    run("uv", "venv", "--seed", "--python", version, folder / "venv")
+    run("uv", "venv", "--seed", "--no-python-downloads", "--python", version, folder / "venv")
     wanted = [*(base.split() if is_real else [ROOT]), *package.others.split()]
     install = ["uv", "pip", "install", "--python", python]
     run(*install, *wanted)
