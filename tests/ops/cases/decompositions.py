@@ -38,6 +38,11 @@ def values_only(values, *never_set):
     return [values]
 
 
+def lower_factor(tf, matrix):
+    """Above the diagonal of a matrix that it cannot factor, TensorFlow leaves memory unset."""
+    return tf.linalg.band_part(tf.raw_ops.Cholesky(input=matrix), -1, 0)
+
+
 def real(tf, values):
     """The ops give real values a complex dtype, and the public functions take the real part."""
     return tf.cast(tf.math.real(values), values.dtype)
@@ -76,6 +81,7 @@ CASES = [
         "Cholesky",
         values([[[1, 2], [2, 1]], [[4, 0], [0, 9]]]),
         only=WIDE_FLOATS,
+        oracle=lower_factor,
         gradient=SYMMETRIC,
     ),
     Case("Cholesky", rand(2, 0, 0)),
