@@ -15,6 +15,7 @@ ROWS = {
     if case.op.gradient_rules and not case.op.stateful and not case.op.takes_functions
     if not case.gradient.unchecked
 }
+REFUSED = ("MaxPool3DGradGrad", "PreventGradient", "QuantizeAndDequantizeV4")
 LARGEST = 2000  # Elements. A large eager product turns to native code by itself, after some calls.
 
 
@@ -62,6 +63,7 @@ def test_each_op(family):
             try:
                 gradients(total, *problem.sources, is_seeded=True)
             except (hr.errors.OpError, LookupError, NotImplementedError, ValueError):
+                assert case.op.name in REFUSED
                 continue  # The table's own tests judge refusals.
             assert_repeats(total, *problem.sources)
 
