@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.api.idioms import listed
-from headrace._src.api.tapes import UnconnectedGradients
+from headrace._src.api.tapes import UnconnectedGradients, wants_zeros
 from headrace._src.core.conversion import convert
 from headrace._src.core.handlers import current_trace
 from headrace._src.core.indexed_slices import IndexedSlices
@@ -39,7 +39,7 @@ def gradients(
     """
     if (trace := current_trace()) is None:
         raise RuntimeError("gradients works in a graph or a traced function; use a GradientTape")
-    wants_zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    fills = wants_zeros(unconnected_gradients)
     targets, given = list(map(convert, listed(ys))), listed(xs)
     seeds = [None] * len(targets) if grad_ys is None else listed(grad_ys)
     if len(seeds) != len(targets):
@@ -49,7 +49,7 @@ def gradients(
     if not trace.is_graph:
         seeds = list(map(_seed, seeds, targets))
         found = trace_gradients(trace, targets, seeds, sources, stops)
-        return list(map(_zeros_for_none, found, given)) if wants_zeros else found
+        return list(map(_zeros_for_none, found, given)) if fills else found
     homes = (x.trace for x in targets if isinstance(x, SymbolicTensor) and x.trace.is_graph)
     graph: Any = next(homes, trace)
     with graph.as_default(), graph.name_scope(name or "gradients"):
@@ -59,7 +59,7 @@ def gradients(
         for gradient, each in zip(found, given, strict=True):
             if isinstance(gradient, Tensor) and each.dtype is gradient.dtype:
                 refine(gradient, each._dims)
-        return list(map(_zeros_for_none, found, given)) if wants_zeros else found
+        return list(map(_zeros_for_none, found, given)) if fills else found
 
 
 def _retraced(function: Any, arguments: Sequence[Tensor]) -> list[Tensor]:

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from headrace._src.base import dtypes
 from headrace._src.core.cpus import HOST_DEVICE
 from headrace._src.core.devices import Device
-from headrace._src.devices.placing import Packed, Placer, with_inner
+from headrace._src.devices.placing import Packed, Placer
 from headrace._src.graph.ir import Node, Value, has_effect, is_stateful
 
 Placed = dict[Node, Device | None]
@@ -18,7 +18,7 @@ Placed = dict[Node, Device | None]
 
 def reads_weights(node: Node) -> bool:
     """Whether it uses a loaded model's variables, which are read when its piece starts."""
-    inputs = (value for each in with_inner(node) for value in each.inputs)
+    inputs = (value for each in node.with_inner() for value in each.inputs)
     return any(value.op == "_Weight" and value.attrs["weight"].variables for value in inputs)
 
 
@@ -40,7 +40,7 @@ def _stores(node: Node, device: Device, placer: Placer, scratch: set[Value]) -> 
     if placer.communicates:  # Any more waiting could keep a device from its collective.
         return {*handles}
     homes = [placer.home_for(handle, device) for handle in handles - scratch]
-    if any(each.op.name == "_Callback" for each in with_inner(node)):  # It could use anything.
+    if any(each.op.name == "_Callback" for each in node.with_inner()):  # It could use anything.
         homes.append(HOST_DEVICE)
         for home in placer.homes.values():
             homes += home.homes if isinstance(home, Packed) else [home]
@@ -89,7 +89,7 @@ def grouped(devices: Placed, earlier: dict[Node, list[Node]]) -> list[list[Node]
     spans = len(set(devices.values())) > 1
 
     def waits(node: Node) -> bool:
-        return spans and any(each.op.is_communication for each in with_inner(node))
+        return spans and any(each.op.is_communication for each in node.with_inner())
 
     for node, device in devices.items():
         sources = [value.node for value in node.inputs if value.node and value.node in levels]

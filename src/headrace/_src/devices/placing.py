@@ -74,7 +74,7 @@ class Placer:
     def _suits(self, device: Device, node: Node, homes: Sequence[Device], asked: Device) -> bool:
         if not all(device.reaches(x) or (device.is_custom and x.is_host_memory) for x in homes):
             return False
-        nodes = with_inner(node)
+        nodes = node.with_inner()
         if any(each.device and self.asked_by(each, asked) is not device for each in nodes[1:]):
             return False
         if not all(device.has_kernel(each.op) for each in nodes):
@@ -105,16 +105,11 @@ class Placer:
         return devices
 
 
-def with_inner(node: Node) -> list[Node]:
-    """The node, and then all those inside its functions."""
-    return [node, *(each for function in node.functions() for each in function.walk())]
-
-
 def _needs_owner(node: Node) -> bool:
     return OWNER_ATTR in node.attrs and uses_resources(node)
 
 
 def uses_resources(node: Node) -> bool:
     """Whether it, or a node inside it, reaches named resources or files."""
-    leaves = (x for x in with_inner(node) if x.op.takes_context and not x.op.takes_functions)
+    leaves = (x for x in node.with_inner() if x.op.takes_context and not x.op.takes_functions)
     return any("seed" not in each.attrs or each.attrs.get("vocab_file") for each in leaves)

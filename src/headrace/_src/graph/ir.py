@@ -80,6 +80,10 @@ class Node:
                 if isinstance(member, Function):
                     yield member
 
+    def with_inner(self) -> list["Node"]:
+        """This node, and then all those inside its functions."""
+        return [self, *(each for function in self.functions() for each in function.walk())]
+
     def map_functions(self, change: Callable[["Function"], Any]) -> dict[str, Any]:
         """The attributes, with `change` of each function in its place."""
 

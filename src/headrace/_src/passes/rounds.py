@@ -83,9 +83,11 @@ class Round(Rewriter):
     def is_fixed(self, value: Value) -> bool:
         return value in self.constants or is_weight(value)
 
+    def is_from_outside(self, value: Value) -> bool:
+        return value in self.slices or self.is_fixed(value)
+
     def is_early(self, value: Value) -> bool:
-        is_known = value in self.slices or self.is_fixed(value)
-        return value.constant is not None or (bool(value.size) and is_known)
+        return value.constant is not None or (bool(value.size) and self.is_from_outside(value))
 
     def outside(self, value: Value) -> Value:
         if value.node:

@@ -271,7 +271,7 @@ class _Loop(_Walk):
         lasts = {each for each in writes if each.items.length == 1 and each.item in set(states)}
         needs = [each.item for each in writes if each not in lasts]
         needs += [value for terms in totals.values() for each in terms for value in each.needs]
-        stacked = [value for value in dict.fromkeys(needs) if not self._is_known(value)]
+        stacked = [value for value in dict.fromkeys(needs) if not self.round.is_from_outside(value)]
         outputs = self._scan({arguments[at]: inputs[at] for at in kept}, states + stacked)
         stacks = dict(zip(stacked, outputs[len(kept) :], strict=True))
         stacks |= {value: self._stack(value) for value in needs if value not in stacks}
@@ -294,9 +294,6 @@ class _Loop(_Walk):
                 require(isinstance(result, Written | Popped) and self._goes_round(at, result))
                 results[at] = filled[result] if isinstance(result, Written) else value.unset(0)
         return results
-
-    def _is_known(self, value: Value) -> bool:
-        return value in self.round.slices or self.round.is_fixed(value)
 
     def _stack(self, value: Value) -> Value:
         """All rounds' values of one that is known before the loop."""

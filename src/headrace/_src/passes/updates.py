@@ -84,8 +84,7 @@ def _is_harmless(node: Node, behind: Collection[Value]) -> bool:
 
 
 def _is_check(node: Node) -> bool:
-    inner = (each for function in node.functions() for each in function.walk())
-    return any(each.op.name.startswith(_CHECKS) for each in (node, *inner))
+    return any(each.op.name.startswith(_CHECKS) for each in node.with_inner())
 
 
 def _may_fail(node: Node) -> bool:

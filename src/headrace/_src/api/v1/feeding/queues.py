@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace._src.api import scopes
+from headrace._src.api.idioms import listed
 from headrace._src.api.random.seeds import seed_attrs
 from headrace._src.api.v1.collecting import last_effect
 from headrace._src.base import dtypes as kinds
@@ -24,10 +25,6 @@ def check_graph(what: str) -> None:
         raise RuntimeError(f"{what} needs a graph and a session, but ops are running eagerly")
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _shapes(shapes: Any) -> list[TensorShape] | None:
     if shapes is None:
         return None
@@ -39,9 +36,9 @@ class QueueBase:
     """An element is one tensor, a list of them or, if the queue has names, a dict."""
 
     def __init__(self, dtypes: Any, shapes: Any, names: Any, queue_ref: Any) -> None:
-        self._dtypes = list(map(kinds.as_dtype, _listed(dtypes)))
+        self._dtypes = list(map(kinds.as_dtype, listed(dtypes)))
         self._shapes = _shapes(shapes) or [TensorShape(None)] * len(self._dtypes)
-        self._names = None if names is None else _listed(names)
+        self._names = None if names is None else listed(names)
         if {len(self._shapes), len(self._names or self._dtypes)} != {len(self._dtypes)}:
             raise ValueError("a queue must have as many shapes and names as dtypes")
         self._handle = queue_ref
@@ -88,7 +85,7 @@ class QueueBase:
             raise ValueError("a queue takes a dict if it has names, and only then")
         if self._names and set(given) != set(self._names):
             raise ValueError(f"the keys must be {self._names}, got {list(given)}")
-        values = [given[name] for name in self._names] if self._names else _listed(given)
+        values = [given[name] for name in self._names] if self._names else listed(given)
         if len(values) != len(self._dtypes):
             raise ValueError(f"an element has {len(self._dtypes)} components, got {len(values)}")
         tensors = list(map(convert, values, self._dtypes))
