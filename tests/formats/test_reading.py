@@ -19,7 +19,9 @@ def originals():
         tf.compat.v1.placeholder(tf.float32, [2], name="TFL3") + tf.constant([1.0, 2.0])
         meta = tf.compat.v1.train.export_meta_graph()
     meta.meta_info_def.meta_graph_version = "v1"
-    meta.collection_def["assets"].any_list.value.add().Pack(graph.as_graph_def().node[0])
+    # A packed message is compared as bytes, and a map has no fixed order: so one attribute.
+    (node,) = (each for each in graph.as_graph_def().node if len(each.attr) == 1)
+    meta.collection_def["assets"].any_list.value.add().Pack(node)
     return [
         graph.as_graph_def(),
         tf.compat.v1.GraphDef(versions={"producer": 20}),
